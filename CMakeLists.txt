@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.28)
+project(gallop VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# Exactness rests on this: left alone, the compiler fuses a multiply and an add in one loop and not in its twin.
+add_compile_options(-ffp-contract=off)
+
+option(GALLOP_TESTS "Build the tests and benchmarks" ON)
+
+add_subdirectory(src)
+if(GALLOP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

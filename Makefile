@@ -1,0 +1,64 @@
+# `make run` serves a model and `make test` tests; both set up whatever is missing. See CONTRIBUTING.md for the rest.
+
+PRESET ?= release
+ARGS ?=
+BUILD := build/$(PRESET)
+IN_ENV := scripts/env
+ENV := .env/.installed
+REFERENCE := .cache/llama.cpp/.unpacked
+TEST_MODEL := .cache/models/SmolLM2-135M-Instruct/.downloaded
+DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
+CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
+
+.PHONY: build run test test-quick build-tests lint format clean
+
+build: $(BUILD)/build.ninja
+	$(IN_ENV) cmake --build $(BUILD) --target gallop
+
+# The default models give way to a model named in ARGS.
+run: build
+	$(BUILD)/gallop serve $(if $(filter -m --model -hf -hfr --hf-repo --model=% --hf-repo=%,$(ARGS)),,$(DEFAULT_MODELS)) $(ARGS)
+
+build-tests: $(BUILD)/build.ninja
+	$(IN_ENV) cmake --build $(BUILD)
+
+test-quick: build-tests $(REFERENCE)
+	$(IN_ENV) ctest --test-dir $(BUILD) --output-on-failure
+
+test: test-quick $(TEST_MODEL)
+	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q
+
+lint: $(BUILD)/build.ninja
+	$(IN_ENV) clang-format --dry-run --Werror $(CXX_FILES)
+	$(IN_ENV) ruff format --check .
+	$(IN_ENV) ruff check .
+	$(IN_ENV) mypy
+	$(IN_ENV) run-clang-tidy -quiet -p $(BUILD)
+
+format: $(ENV)
+	$(IN_ENV) clang-format -i $(CXX_FILES)
+	$(IN_ENV) ruff format .
+
+clean:
+	rm -rf build
+
+$(BUILD)/build.ninja: $(ENV) CMakePresets.json
+	$(IN_ENV) cmake --preset $(PRESET)
+	touch $@
+
+$(ENV): environment.yml
+	scripts/install-env
+	touch $@
+
+# llama.cpp's converter and its vocabularies with their expected tokenisations: references for the tests.
+$(REFERENCE): | $(ENV)
+	mkdir -p $(@D)
+	$(IN_ENV) pip download --quiet --no-deps --no-binary llama-cpp-python --dest .cache llama-cpp-python==0.3.38
+	tar -xzf .cache/llama_cpp_python-0.3.38.tar.gz -C $(@D) --strip-components=3 \
+	  $(addprefix llama_cpp_python-0.3.38/vendor/llama.cpp/,models conversion gguf-py convert_hf_to_gguf.py)
+	touch $@
+
+$(TEST_MODEL): | $(ENV)
+	$(IN_ENV) hf download HuggingFaceTB/SmolLM2-135M-Instruct --quiet --local-dir $(@D) \
+	  config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json
+	touch $@

@@ -1,0 +1,41 @@
+# Everything that building, testing and linting Gallop needs. `make` installs it into .env/.
+name: gallop
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - cxx-compiler
+  - gxx 15.*
+  - cmake >=3.28
+  - ninja
+  - ccache
+  - pkg-config
+  - clang-tools
+  # Libraries
+  - libhwy 1.4.*
+  - llama.cpp 9222 cpu*
+  - cpp-httplib
+  - nlohmann_json
+  - cli11
+  - spdlog
+  - libcurl
+  - openssl
+  - pcre2
+  - libutf8proc
+  # Tests
+  - gtest
+  - gmock
+  - rapidcheck
+  - benchmark
+  - python 3.12.*
+  - pip
+  - pytest
+  - openai
+  - pytorch-cpu
+  - transformers
+  - tokenizers
+  - sentencepiece
+  - jinja2
+  - gguf
+  - ruff
+  - mypy

@@ -1,0 +1,7 @@
+#include "base/version.h"
+
+namespace gallop {
+
+std::string_view version() { return GALLOP_VERSION; }
+
+}  // namespace gallop

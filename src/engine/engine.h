@@ -1,0 +1,77 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "engine/request.h"
+#include "tokenizer/tokenizer.h"
+
+namespace gallop {
+
+enum class DraftSource { kHistory, kRecycle, kModel };
+
+struct EngineOptions {
+  std::filesystem::path model;
+  std::filesystem::path draft_model;  // May be empty.
+  int context_size = 0;               // Tokens of cache, shared by all slots; 0 is the model's trained length.
+  int slots = 4;                      // Requests that run at once; more wait.
+  int threads = 0;                    // 0 is one for each core.
+  // Absent: every source that can run. Naming kModel with no draft model is an error.
+  std::optional<std::set<DraftSource>> draft_sources;
+  int max_draft = 32;  // The deepest draft.
+};
+
+struct ModelInfo {
+  std::string architecture;
+  std::string name;           // `general.name`, or the file's stem.
+  std::string chat_template;  // Empty if the file has none.
+  int trained_context = 0;
+  int context_size = 0;  // The most that one request can use.
+  int vocabulary_size = 0;
+  int embedding_width = 0;
+  int64_t parameters = 0;
+  int64_t file_bytes = 0;
+};
+
+class Channel;
+
+// The receiving end of one request. Destroying it cancels the request.
+class Generation {
+ public:
+  explicit Generation(std::shared_ptr<Channel> channel);
+  Generation(Generation&&) noexcept = default;
+  Generation& operator=(Generation&&) = delete;
+  ~Generation();
+
+  // Everything produced since the last call, or nothing if `timeout` passes first. The last update has an `ending`.
+  std::optional<Update> next(std::chrono::milliseconds timeout);
+
+ private:
+  std::shared_ptr<Channel> channel_;
+};
+
+// A loaded model and the thread that runs it. Any thread may call any method.
+class Engine {
+ public:
+  // Loads the models, measures what a pass costs, and logs what will run. Throws an Error that names the cause.
+  explicit Engine(const EngineOptions& options);
+  // Ends unfinished requests with StopReason::kFailure.
+  ~Engine();
+
+  const Tokenizer& tokenizer() const;
+  const ModelInfo& info() const;
+
+  // Throws ContextOverflow, or an Error for an empty prompt, an unknown token or a bad sampling parameter. The engine
+  // logs one line for each finished request.
+  Generation submit(Request request);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace gallop

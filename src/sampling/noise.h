@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/token.h"
+
+namespace gallop {
+
+// Randomness as a pure function of (seed, index in the reply, token), so that it does not matter when, how often or
+// by whom a draw is made: a drafter can add the noise that the sampler will add.
+float gumbel_noise(uint64_t seed, int index, Token token);
+
+}  // namespace gallop
