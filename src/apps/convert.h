@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace gallop {
+
+struct ConvertOptions {
+  std::string source;  // A folder of safetensors, or OWNER/REPO.
+  std::filesystem::path output;
+  std::string type;  // Such as "Q4_K_M". If empty, the model's size decides.
+};
+
+void run_convert(const ConvertOptions& options);
+
+}  // namespace gallop

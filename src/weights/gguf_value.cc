@@ -1,0 +1,162 @@
+#include "weights/gguf_value.h"
+
+#include <array>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace gallop {
+namespace {
+
+using enum GgufKind;
+
+// Several times the largest vocabulary, and small enough that decoding cannot exhaust memory.
+constexpr uint64_t kMaxArrayLength = 1 << 24;
+
+struct KindInfo {
+  std::string_view name;
+  size_t size;
+};
+
+constexpr auto kKinds = std::to_array<KindInfo>({{"u8", 1},
+                                                 {"i8", 1},
+                                                 {"u16", 2},
+                                                 {"i16", 2},
+                                                 {"u32", 4},
+                                                 {"i32", 4},
+                                                 {"f32", 4},
+                                                 {"bool", 1},
+                                                 {"string", 0},
+                                                 {"array", 0},
+                                                 {"u64", 8},
+                                                 {"i64", 8},
+                                                 {"f64", 8}});
+
+GgufKind read_kind(ByteReader& reader) {
+  const auto id = reader.number<uint32_t>();
+  if (id >= kKinds.size()) fail("a metadata value has the unknown type {}", id);
+  return static_cast<GgufKind>(id);
+}
+
+template <class T, class Stored>
+std::optional<T> narrowed(Stored value) {
+  if constexpr (std::is_integral_v<T>) {
+    if (!std::in_range<T>(value)) return std::nullopt;
+  }
+  return static_cast<T>(value);
+}
+
+// Each of these returns nothing if the next element, of `kind`, cannot be given as a T.
+
+template <class T>
+std::optional<T> read_integer(GgufKind kind, ByteReader& reader) {
+  switch (kind) {
+    case kU8:
+      return narrowed<T>(reader.number<uint8_t>());
+    case kI8:
+      return narrowed<T>(reader.number<int8_t>());
+    case kU16:
+      return narrowed<T>(reader.number<uint16_t>());
+    case kI16:
+      return narrowed<T>(reader.number<int16_t>());
+    case kU32:
+      return narrowed<T>(reader.number<uint32_t>());
+    case kI32:
+      return narrowed<T>(reader.number<int32_t>());
+    case kU64:
+      return narrowed<T>(reader.number<uint64_t>());
+    case kI64:
+      return narrowed<T>(reader.number<int64_t>());
+    default:
+      return std::nullopt;
+  }
+}
+
+template <class T>
+std::optional<T> read_element(GgufKind kind, ByteReader& reader) {
+  if constexpr (std::is_same_v<T, std::string_view>) {
+    return kind == kString ? std::optional(reader.string()) : std::nullopt;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return kind == kBool ? std::optional(reader.number<uint8_t>() != 0) : std::nullopt;
+  } else {
+    if (std::is_same_v<T, int32_t> && kind == kBool) return reader.number<uint8_t>() != 0;
+    if (std::is_floating_point_v<T> && kind == kF32) return reader.number<float>();
+    if (std::is_floating_point_v<T> && kind == kF64) return reader.number<double>();
+    return read_integer<T>(kind, reader);
+  }
+}
+
+template <class T>
+constexpr std::string_view kDescription = std::is_same_v<T, std::string_view> ? "string"
+                                          : std::is_same_v<T, bool>           ? "bool"
+                                          : std::is_same_v<T, int32_t>        ? "32-bit integer"
+                                          : std::is_same_v<T, int64_t>        ? "signed integer"
+                                                                              : "number";
+
+}  // namespace
+
+std::span<const std::byte> ByteReader::take(uint64_t count, size_t item_size) {
+  if (count > rest_.size() / item_size) fail("the header is damaged or the file is truncated");
+  const auto taken = rest_.first(count * item_size);
+  rest_ = rest_.subspan(taken.size());
+  return taken;
+}
+
+std::string_view ByteReader::string() {
+  const auto bytes = take(number<uint64_t>());
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+GgufValue GgufValue::read(ByteReader& reader) {
+  GgufValue value{.kind = read_kind(reader), .is_array = false, .count = 1};
+  if (value.kind == kArray) {
+    value = {.kind = read_kind(reader), .is_array = true, .count = reader.number<uint64_t>()};
+    if (value.kind == kArray) fail("a metadata value is an array of arrays, which no model uses");
+    if (value.count > kMaxArrayLength)
+      fail("a metadata array has {} items; the limit is {}", value.count, kMaxArrayLength);
+  }
+  const auto start = reader.rest();
+  if (value.kind == kString) {
+    for (uint64_t i = 0; i < value.count; ++i) reader.string();
+  } else {
+    reader.take(value.count, kKinds[std::to_underlying(value.kind)].size);
+  }
+  value.bytes = start.first(start.size() - reader.rest().size());
+  return value;
+}
+
+std::string GgufValue::kind_name() const {
+  return std::format("{}{}", kKinds[std::to_underlying(kind)].name, is_array ? " array" : "");
+}
+
+template <class T>
+T GgufValue::as(std::string_view key) const {
+  ByteReader reader(bytes);
+  if constexpr (requires(T values) { values.reserve(0); }) {
+    using Element = T::value_type;
+    T values;
+    values.reserve(count);
+    while (is_array && values.size() < count) {
+      const auto element = read_element<Element>(kind, reader);
+      if (!element) break;
+      values.push_back(*element);
+    }
+    if (is_array && values.size() == count) return values;
+    fail("{} should be an array of {}s, but its type is {}", key, kDescription<Element>, kind_name());
+  } else {
+    if (const auto value = is_array ? std::nullopt : read_element<T>(kind, reader)) return *value;
+    fail("{} should be a {}, but its type is {}", key, kDescription<T>, kind_name());
+  }
+}
+
+template int64_t GgufValue::as(std::string_view) const;
+template double GgufValue::as(std::string_view) const;
+template bool GgufValue::as(std::string_view) const;
+template std::string_view GgufValue::as(std::string_view) const;
+template std::vector<int32_t> GgufValue::as(std::string_view) const;
+template std::vector<float> GgufValue::as(std::string_view) const;
+template std::vector<std::string_view> GgufValue::as(std::string_view) const;
+
+}  // namespace gallop
