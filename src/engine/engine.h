@@ -8,6 +8,7 @@
 #include <string>
 
 #include "engine/request.h"
+#include "models/model.h"
 #include "tokenizer/tokenizer.h"
 
 namespace gallop {
@@ -23,6 +24,11 @@ struct EngineOptions {
   // Absent: every source that can run. Naming kModel with no draft model is an error.
   std::optional<std::set<DraftSource>> draft_sources;
   int max_draft = 32;  // The deepest draft.
+  TensorType key_type = TensorType::kF16;
+  TensorType value_type = TensorType::kF16;
+  bool repack = true;  // False leaves the weights in the mapped file.
+  RopeOverrides rope;
+  std::string device;  // A ggml device, such as "CPU", for the ggml backend; empty or "none" for our own kernels.
 };
 
 struct ModelInfo {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backend/program.h"
+
+namespace gallop {
+
+// What model code is written over. It records a Program, and throws an Error where shapes do not fit together.
+// program.h has the mathematics of each op.
+class Ops {
+ public:
+  static Input rms_norm(Value x, Norm norm) { return {.value = x, .norm = std::move(norm)}; }
+  static Input gated_rms_norm(Value x, Value gate, Norm norm) { return {x, std::move(norm), gate}; }
+
+  Value embed(Matrix table);
+
+  template <class... Matrices>
+  std::array<Value, sizeof...(Matrices)> project(Input input, Matrices&&... matrices) {
+    std::array<Value, sizeof...(Matrices)> out;
+    std::ranges::copy(record_project(std::move(input), {std::forward<Matrices>(matrices)...}, {}), out.begin());
+    return out;
+  }
+
+  Value project_add(Input input, Matrix matrix, Value residual);
+  // silu(gate input) * (up input).
+  Input swiglu(Input input, Matrix gate, Matrix up);
+  Input attention(Value query, Value key, Value value, AttentionParams params);
+  Value delta_net(Value mixed, Value alpha, Value beta, DeltaNetParams params);
+  Value experts_add(Input input, ExpertWeights weights, Value residual);
+
+  Program finish(Value logits) &&;
+
+ private:
+  Value new_value(int width) { return {program_.values++, width}; }
+  std::vector<Value> record_project(Input input, std::vector<Matrix> matrices, std::optional<Value> residual);
+
+  Program program_;
+};
+
+}  // namespace gallop

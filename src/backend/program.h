@@ -1,0 +1,139 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "weights/gguf.h"
+
+// A model as a list of coarse ops. Each op states its mathematics for one row, that is, for one token.
+// rms(x, w) is w * x / sqrt(mean(x^2) + epsilon), and silu(x) is x * sigmoid(x).
+namespace gallop {
+
+// A handle to `width` floats for each row of a pass. One op writes it, and later ones read it.
+struct Value {
+  int id = -1;
+  int width = 0;
+};
+
+// The Hadamard fold: the matrix was trained to read H(signs * x), where H is the orthonormal Walsh-Hadamard transform
+// of each run of `block` values. As an embedding, its row z stands for signs * H(z).
+struct Fold {
+  int block = 0;
+  std::vector<float> signs;
+  std::vector<int> order;  // If not empty, x[i] is first replaced by x[order[i]].
+};
+
+// y = scale * (tensor x) + bias. The tensor's bytes stay in the model's file, which must outlive every runtime.
+struct Matrix {
+  Tensor tensor;  // {inputs, outputs}, or {inputs, outputs, experts}.
+  std::vector<float> bias;           // Empty, or one for each output.
+  std::vector<float> scales;         // Empty, or one for each expert; a plain matrix is one expert.
+  std::shared_ptr<const Fold> fold;  // Matrices with the same transform share the pointer.
+
+  int inputs() const { return static_cast<int>(tensor.shape[0]); }
+  int outputs() const { return static_cast<int>(tensor.shape[1]); }
+  int experts() const { return static_cast<int>(tensor.rows() / outputs()); }
+};
+
+// rms() of each run of `weight.size()` values: the whole row, or each head.
+struct Norm {
+  std::vector<float> weight;
+  float epsilon = 0;
+};
+
+// What a product reads: norm(value) * silu(gate), either part being optional. It is never stored.
+struct Input {
+  Value value;
+  std::optional<Norm> norm;
+  std::optional<Value> gate;
+};
+
+struct Embed {
+  Matrix table;
+  Value out;
+};
+
+// out[i] = matrices[i] input. With a residual there is one matrix, and out[0] = residual + matrices[0] input.
+struct Project {
+  Input input;
+  std::vector<Matrix> matrices;
+  std::optional<Value> residual;
+  std::vector<Value> out;
+};
+
+// Turns pair j of a head by position * frequencies[j], and scales it by `magnitude`. Later values are left alone.
+struct Rope {
+  std::vector<float> frequencies;
+  float magnitude = 1;
+  bool adjacent_pairs = false;  // (2j, 2j + 1) instead of (j, j + frequencies.size()).
+};
+
+struct AttentionParams {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  bool gated = false;  // Each head of `query` is followed by a gate, whose sigmoid multiplies that head's result.
+  std::optional<Norm> query_norm;
+  std::optional<Norm> key_norm;
+  std::shared_ptr<const Rope> rope;  // Applied after the norms.
+};
+
+// Causal softmax attention with scale 1 / sqrt(head_size). Head i reads the cache of head i / (heads / kv_heads).
+struct Attention {
+  AttentionParams params;
+  Value query, key, value, out;
+};
+
+struct DeltaNetParams {
+  int key_heads = 0;
+  int value_heads = 0;
+  int head_size = 0;
+  int taps = 0;
+  std::vector<float> convolution;  // `taps` weights for each channel of `mixed`; the last is for the current token.
+  std::vector<float> decay;        // One for each value head, negative.
+  std::vector<float> alpha_bias;   // One for each value head.
+  float epsilon = 0;
+};
+
+// Gated DeltaNet. [q | k | v] = silu(causal convolution of mixed), and each head of q and k is divided by
+// sqrt(sum(x^2) + epsilon). Value head i keeps a matrix S, and uses q and k of head i mod key_heads:
+//   S *= exp(decay * softplus(alpha + alpha_bias));  u = sigmoid(beta) * (v - S'k);  S += k u';
+//   out = S'q / sqrt(head_size)
+struct DeltaNet {
+  DeltaNetParams params;
+  Value mixed, alpha, beta, out;
+};
+
+struct SharedExpert {
+  Matrix router;  // One output, whose sigmoid weighs this expert.
+  Matrix gate, up, down;
+};
+
+struct ExpertWeights {
+  Matrix router;
+  Matrix gate, up, down;
+  // Gate and up are then the same tensor, in which the first half of each expert's outputs is the gate.
+  bool joined_gate_up = false;
+  int used = 0;
+  std::optional<SharedExpert> shared;
+};
+
+// out = residual + the sum of p[e] * down[e] (silu(gate[e] input) * up[e] input) over the `used` experts that the
+// router scores highest, p being the softmax of those scores, + the shared expert.
+struct Experts {
+  Input input;
+  ExpertWeights weights;
+  Value residual, out;
+};
+
+using Op = std::variant<Embed, Project, Attention, DeltaNet, Experts>;
+
+struct Program {
+  std::vector<Op> ops;
+  int values = 0;
+  Value logits;
+};
+
+}  // namespace gallop

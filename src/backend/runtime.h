@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "weights/tensor_type.h"
+
+namespace gallop {
+
+inline constexpr int kMaxPassRows = 256;  // Certain tokens and drafts, over all the sequences of a pass.
+inline constexpr int kMaxDrafts = 63;     // For one sequence.
+
+// One sequence's share of a pass: tokens that are known, and a tree of drafts that hangs from the last of them.
+// A prompt chunk has no drafts, and plain decoding is a prompt chunk of one token.
+struct Branch {
+  int sequence = 0;
+  std::span<const Token> certain;  // Committed by the pass itself.
+  bool wants_logits = false;       // For the last certain token.
+  std::span<const Token> drafts;
+  std::span<const int> parents;  // For each draft, an earlier one, or -1 for the last committed token.
+  // With no certain tokens, a tree may grow from pass to pass: this many leading drafts were in the sequence's last
+  // pass. They get no logits, and a runtime need not compute them again.
+  int old_drafts = 0;
+};
+
+// The rows of a pass that have logits, branch by branch: the last certain token if asked for, then each new draft.
+struct Logits {
+  const float* data = nullptr;
+  size_t vocabulary = 0;
+
+  std::span<const float> row(int index) const { return {data + index * vocabulary, vocabulary}; }
+};
+
+struct RuntimeOptions {
+  int sequences = 1;
+  int context = 0;  // The most committed tokens, over all sequences. Drafts need no room in it.
+  TensorType key_type = TensorType::kF16;
+  TensorType value_type = TensorType::kF16;
+  bool repack = true;  // False leaves weights in the mapped file.
+};
+
+// A model on a device, with the state of its sequences. One thread at a time may use it.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  // If not, the drafts of a branch must form a chain.
+  virtual bool takes_forks() const = 0;
+  // Lines for the start-up log: what runs where, what it occupies, and every slow path.
+  virtual std::vector<std::string> describe() const = 0;
+
+  // Runs one pass, in which a sequence has at most one branch. The result lasts until the next pass.
+  virtual Logits verify(std::span<const Branch> branches) = 0;
+  // Keeps the drafts of the sequence's last pass that `path` lists, from the top of the tree down. Drafts that are
+  // not committed leave no trace.
+  virtual void commit(int sequence, std::span<const int> path) = 0;
+  // Forgets all but at most the first `length` tokens, and returns how many remain: recurrent state cannot be wound
+  // back to just any token.
+  virtual int truncate(int sequence, int length) = 0;
+};
+
+}  // namespace gallop

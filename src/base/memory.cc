@@ -1,0 +1,43 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace gallop {
+
+Memory::Memory(size_t bytes) {
+  // The kernel aligns a mapping to huge pages if its length is a whole number of them.
+  constexpr size_t kHugePage = 2 << 20;
+  bytes_ = bytes < kHugePage / 4 ? bytes + 1 : round_up(bytes, kHugePage);
+  start_ = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start_ == MAP_FAILED) fail("cannot reserve {} of memory", format_bytes(bytes));
+  madvise(start_, bytes_, MADV_HUGEPAGE);
+}
+
+Memory::Memory(Memory&& other) noexcept
+    : start_(std::exchange(other.start_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
+
+Memory& Memory::operator=(Memory&& other) noexcept {
+  std::swap(start_, other.start_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+Memory::~Memory() {
+  if (start_ != nullptr) munmap(start_, bytes_);
+}
+
+size_t usable_memory() {
+  const auto machine = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  size_t limit = 0;
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(machine, limit) : machine;
+}
+
+}  // namespace gallop
