@@ -1,9 +1,14 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "base/token.h"
+#include "sampling/candidate_set.h"
 #include "sampling/params.h"
+#include "sampling/repetition.h"
 #include "tokenizer/tokenizer.h"
 
 namespace gallop {
@@ -12,14 +17,33 @@ namespace gallop {
 // logits alone, not on how they were drafted or batched.
 class Sampler {
  public:
-  // `tokenizer` must outlive this. Throws an Error naming a parameter that is out of range.
+  // `tokenizer` must outlive this, and hold every token of `prompt`. Throws an Error naming a parameter that is out of
+  // range.
   Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt);
 
   // Emits the next token: filters as the chain says, then takes the argmax of logit + gumbel_noise(seed, index, token).
   // `logits` are finite, and there may be more of them than the tokenizer has tokens (padding, never chosen).
   Token sample(std::span<const float> logits);
 
-  const SamplingParams& params() const;
+  const SamplingParams& params() const { return params_; }
+
+ private:
+  void run(Stage stage);
+  void observe(Token token);
+
+  SamplingParams params_;
+  size_t vocabulary_size_;
+  std::vector<Stage> chain_;     // The stages that can change the outcome.
+  std::map<Token, float> bias_;  // With the bans that `ignore_eos` asks for.
+  std::optional<Penalties> penalties_;
+  std::optional<Dry> dry_;
+  CandidateSet candidates_;
+  int index_ = 0;
 };
+
+// Lets a drafter guess as the sampler will choose at `reply_index`. Takes its best candidates in falling order, applies
+// the filters that need neither history nor the whole vocabulary, and adds the sampler's own noise. Leaves the scores
+// in `logit`, in falling order again, with -infinity for what was filtered out. Does nothing if `params` are greedy.
+void perturb(std::span<Candidate> candidates, const SamplingParams& params, int reply_index);
 
 }  // namespace gallop

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/token.h"
+#include "sampling/filters.h"
+
+namespace gallop {
+
+// The tokens still in the running for one draw. It starts as a view of the logits, with the few that were adjusted held
+// on the side, and becomes a list only when a stage needs one. So a chain that cuts to the best k early never copies
+// the logits.
+class CandidateSet {
+ public:
+  // `logits` must stay in place until the draw is over.
+  void reset(std::span<const float> logits);
+
+  // Replaces the logit of each token in the map by change(logit, its value). A result of -infinity bans the token,
+  // which is allowed only before there is a list.
+  template <class TokenMap, class Change>
+  void adjust(const TokenMap& values, Change change) {
+    if (listed_) {
+      for (Candidate& candidate : list_) {
+        const auto found = values.find(candidate.token);
+        if (found != values.end()) candidate.logit = bounded(change(candidate.logit, found->second));
+      }
+      return;
+    }
+    for (const auto& [token, value] : values) {
+      float& logit = adjusted_.try_emplace(token, logits_[token]).first->second;
+      if (std::isfinite(logit)) logit = bounded(change(logit, value));
+    }
+  }
+
+  // The candidates, in no order. If they are yet to be listed, only the best `limit` are.
+  std::span<Candidate> list(size_t limit);
+  // Keeps the first `count` of the list.
+  void truncate(size_t count) { list_.resize(count); }
+
+ private:
+  static float bounded(double logit) {
+    return static_cast<float>(std::isinf(logit) ? logit : std::clamp<double>(logit, -kLogitLimit, kLogitLimit));
+  }
+
+  void list_all();
+  void list_best(size_t count);
+
+  std::span<const float> logits_;
+  std::unordered_map<Token, float> adjusted_;
+  std::vector<Candidate> list_;
+  bool listed_ = false;
+};
+
+}  // namespace gallop

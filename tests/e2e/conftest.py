@@ -1,0 +1,142 @@
+"""Fixtures for the end-to-end tests: the built program, the test model, and running servers."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE = 600  # Seconds. It only keeps a hung test from hanging for ever.
+LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: dict
+    text: str
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+    @property
+    def events(self):
+        """The JSON objects of a stream."""
+        lines = [line.removeprefix("data: ") for line in self.text.split("\n") if line.startswith("data: ")]
+        return [json.loads(line) for line in lines if line != "[DONE]"]
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    log_file: Path
+    url: str = ""
+
+    @property
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def wait_for_log(self, pattern):
+        deadline = time.monotonic() + PATIENCE
+        while not (found := re.search(pattern, self.log)):
+            assert self.process.poll() is None, f"the server exited:\n{self.log}"
+            assert time.monotonic() < deadline, f"the log never matched {pattern}:\n{self.log}"
+            time.sleep(0.02)
+        return found
+
+    def request(self, path, body=None, headers=None, method=None):
+        """Posts `body`, as JSON unless it is bytes; with no body, gets."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        try:
+            response = LOCAL.open(urllib.request.Request(self.url + path, data, headers, method=method), None, PATIENCE)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return Reply(response.status, dict(response.headers), response.read().decode())
+
+    def json(self, path, body=None):
+        """The body of a request that must succeed."""
+        reply = self.request(path, body)
+        assert reply.status == 200, reply.text
+        return reply.json
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_settings_from_the_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("LLAMA_ARG_", "LLAMA_API_KEY"))]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return ROOT / os.environ.get("GALLOP_BUILD", "build/release")
+
+
+@pytest.fixture(scope="session")
+def gallop(build_dir):
+    """The path of the program."""
+    return build_dir / "gallop"
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    """The folder of the test model, in safetensors."""
+    return ROOT / ".cache/models/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def converted(gallop, checkpoint, tmp_path_factory):
+    """converted("Q8_0") is the path of the test model as a GGUF file of that type."""
+
+    @functools.cache
+    def convert(tensor_type):
+        output = tmp_path_factory.mktemp("converted") / f"smollm2-135m-{tensor_type}.gguf"
+        subprocess.run([gallop, "convert", checkpoint, output, "--type", tensor_type], check=True, timeout=PATIENCE)
+        return output
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def serve(gallop, tmp_path_factory):
+    """`with serve("-m", path) as server` runs Gallop on a free port. `ready=False` does not wait for the model."""
+
+    @contextmanager
+    def run(*flags, env=None, ready=True):
+        log_file = tmp_path_factory.mktemp("server") / "log"
+        command = [gallop, *map(str, flags), "--port", "0"]
+        with log_file.open("wb") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+        server = Server(process, log_file)
+        try:
+            server.url = server.wait_for_log(r"listening on (http://\S+)\s")[1]
+            if ready:
+                server.wait_for_log("ready at ")
+            yield server
+            process.terminate()
+            assert process.wait(PATIENCE) == 0, server.log
+        finally:
+            process.kill()
+            process.wait()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def server(serve, converted):
+    """One server for all the tests that need no flags of their own."""
+    with serve("-m", converted("Q8_0"), "-c", 2048) as running:
+        yield running
