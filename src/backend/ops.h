@@ -20,7 +20,8 @@ class Ops {
   template <class... Matrices>
   std::array<Value, sizeof...(Matrices)> project(Input input, Matrices&&... matrices) {
     std::array<Value, sizeof...(Matrices)> out;
-    std::ranges::copy(record_project(std::move(input), {std::forward<Matrices>(matrices)...}, {}), out.begin());
+    const std::vector<Value> values = record_project(std::move(input), {std::forward<Matrices>(matrices)...}, {});
+    std::copy_n(values.begin(), out.size(), out.begin());
     return out;
   }
 
