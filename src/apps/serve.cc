@@ -1,0 +1,80 @@
+#include "apps/serve.h"
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <optional>
+#include <thread>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "server/api.h"
+#include "server/http.h"
+#include "weights/locate.h"
+
+namespace gallop {
+namespace {
+
+std::atomic<bool> serving = false;
+
+// A signal ends the serving. Before that, or as a second signal, it ends the process: a load cannot be interrupted, and
+// leaves nothing behind that a restart would trip over.
+void on_signal(int /*signal*/) {
+  if (!serving.exchange(false)) std::_Exit(EXIT_SUCCESS);
+}
+
+void check(const ServeOptions& options) {
+  if (options.target.path.empty() && options.target.hub.repo.empty()) {
+    fail("no model: name one with -m FILE or -hf OWNER/REPO, or see gallop --help");
+  }
+  if (!options.target.path.empty() && !options.target.hub.repo.empty()) fail("give -m or -hf, not both");
+  if (!options.draft.path.empty() && !options.draft.hub.repo.empty()) fail("give -md or -hfd, not both");
+}
+
+std::filesystem::path locate(const ModelSource& source) {
+  if (!source.hub.repo.empty()) return fetch_model(source.hub);
+  return source.path.empty() ? std::filesystem::path() : local_model(source.path);
+}
+
+std::string default_name(const ModelSource& source) {
+  if (!source.hub.repo.empty()) return source.hub.repo;
+  const std::filesystem::path path = std::filesystem::absolute(source.path).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
+void announce(const std::string& url, bool needs_key) {
+  log::info("ready at {}; try this:", url);
+  log::info(
+      R"(curl -N {}/v1/chat/completions{} -d '{{"messages":[{{"role":"user","content":"Hello"}}],"stream":true}}')",
+      url, needs_key ? R"( -H "Authorization: Bearer $KEY")" : "");
+}
+
+}  // namespace
+
+void run_serve(ServeOptions options) {
+  check(options);
+  std::signal(SIGINT, on_signal);
+  std::signal(SIGTERM, on_signal);
+
+  std::optional<Engine> engine;  // Declared first, to outlive the threads that use it.
+  Api api(options.api_keys);
+  const HttpServer http(options.host, options.port, [&api](const HttpRequest& request) { return api.handle(request); });
+  log::info("gallop {} is listening on {}", version(), http.url());
+
+  options.engine.model = locate(options.target);
+  options.engine.draft_model = locate(options.draft);
+  engine.emplace(options.engine);
+  if (options.model.names.empty()) options.model.names = {default_name(options.target)};
+  options.model.path = options.engine.model;
+  options.model.slots = options.engine.slots;
+  api.open(*engine, std::move(options.model));
+
+  serving = true;
+  announce(http.url(), !options.api_keys.empty());
+  while (serving) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  log::info("shutting down");
+  api.close();
+}
+
+}  // namespace gallop

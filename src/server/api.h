@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "server/http.h"
+#include "server/options.h"
+
+namespace gallop {
+
+struct ServedModel;
+
+// The endpoints. They answer 503 until `open` is called, so that the port can open before the model has loaded.
+class Api {
+ public:
+  // With no keys, none is asked for.
+  explicit Api(std::vector<std::string> keys);
+  ~Api();
+
+  // Call it once. `engine` must outlive every call of `handle`. Throws an Error for a bad chat template.
+  void open(Engine& engine, ModelOptions options);
+  // Ends the requests that are running, and any that follow.
+  void close() { shutdown_.request_stop(); }
+
+  // Any thread may call this. Every failure becomes a reply.
+  HttpReply handle(const HttpRequest& request);
+
+ private:
+  HttpReply route(const HttpRequest& request);
+  void check_key(const HttpRequest& request) const;
+
+  std::vector<std::string> keys_;
+  std::unique_ptr<const ServedModel> model_;
+  std::atomic<bool> open_ = false;
+  std::atomic<int> generating_ = 0;
+  std::stop_source shutdown_;
+};
+
+}  // namespace gallop

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "server/http.h"
+
+namespace gallop {
+
+// A refusal with its own HTTP status. Any other Error that a request causes is a 400.
+class ApiError : public Error {
+ public:
+  ApiError(int status, const std::string& message) : Error(message), status_(status) {}
+
+  // {"error": {"code", "message", "type"}}, which is also how a stream reports a failure.
+  HttpReply reply() const;
+
+ private:
+  int status_;
+};
+
+// Refuses a request that we would otherwise answer differently from what it asks.
+[[noreturn]] void not_supported(std::string_view feature);
+
+}  // namespace gallop

@@ -1,0 +1,47 @@
+#include "server/dialect.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gallop {
+namespace {
+
+double ratio(double a, double b) { return b > 0 ? a / b : 0; }
+
+double rounded(double value) { return std::round(value * 1000) / 1000; }
+
+Json speculation_json(const Stats& stats) {
+  Json sources = Json::object();
+  for (const SourceStats& source : stats.sources) {
+    sources[source.name] = {{"drafted", source.drafted}, {"accepted", source.accepted}};
+  }
+  return {{"steps", stats.steps},
+          {"tokens_per_step", rounded(stats.tokens_per_step())},
+          {"speedup", rounded(stats.speedup())},
+          {"sources", std::move(sources)}};
+}
+
+}  // namespace
+
+std::string data_event(std::string_view data) { return std::format("data: {}\n\n", data); }
+
+Json timings_json(const Stats& stats) {
+  const int timed_tokens = std::max(stats.reply_tokens - 1, 0);  // The first comes with the prompt.
+  Json timings = {{"cache_n", stats.cached_tokens},
+                  {"prompt_n", stats.prompt_tokens},
+                  {"prompt_ms", rounded(stats.prompt_ms)},
+                  {"prompt_per_token_ms", rounded(ratio(stats.prompt_ms, stats.prompt_tokens))},
+                  {"prompt_per_second", rounded(ratio(1000.0 * stats.prompt_tokens, stats.prompt_ms))},
+                  {"predicted_n", stats.reply_tokens},
+                  {"predicted_ms", rounded(stats.reply_ms)},
+                  {"predicted_per_token_ms", rounded(ratio(stats.reply_ms, timed_tokens))},
+                  {"predicted_per_second", rounded(ratio(1000.0 * timed_tokens, stats.reply_ms))}};
+  if (!stats.sources.empty()) {
+    timings["draft_n"] = stats.drafted();
+    timings["draft_n_accepted"] = stats.accepted();
+    timings["speculation"] = speculation_json(stats);
+  }
+  return timings;
+}
+
+}  // namespace gallop

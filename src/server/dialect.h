@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/json.h"
+#include "engine/request.h"
+#include "server/served_model.h"
+
+namespace gallop {
+
+// Words one reply as an API wants it.
+class ReplyFormat {
+ public:
+  virtual ~ReplyFormat() = default;
+
+  // The body of a reply that is not streamed. `reply` is all the updates in one.
+  virtual Json whole(const Update& reply) const = 0;
+  // The events that open a stream, and those for each update.
+  virtual std::string opening() const { return {}; }
+  virtual std::string events(const Update& update) const = 0;
+  virtual std::string overflow_message(const ContextOverflow& overflow) const { return overflow.what(); }
+};
+
+struct Job {
+  Request request;
+  std::unique_ptr<ReplyFormat> format;
+};
+
+// A dialect translates the body of a request. It throws an Error for one that it cannot.
+using Dialect = Job (*)(const Json& body, const ServedModel& model);
+
+Job native_completion(const Json& body, const ServedModel& model);
+Job openai_completion(const Json& body, const ServedModel& model);
+Job openai_chat(const Json& body, const ServedModel& model);
+
+// A server-sent event.
+std::string data_event(std::string_view data);
+
+// llama-server's `timings`, and what speculation did.
+Json timings_json(const Stats& stats);
+
+}  // namespace gallop

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace gallop {
+
+inline constexpr size_t kMaxBodyBytes = size_t{32} << 20;
+// Each connection has a thread while it lasts. Further connections wait.
+inline constexpr int kMaxConnections = 256;
+
+// Valid until the reply has been sent.
+struct HttpRequest {
+  std::string_view method;  // HEAD appears as GET.
+  std::string_view path;    // Without the query.
+  std::function<std::string(const std::string& name)> header;
+  std::function<std::string()> read_body;  // Call it once. Throws an ApiError.
+  std::function<bool()> client_left;
+};
+
+using Send = std::function<void(std::string_view)>;
+
+struct HttpReply {
+  int status = 200;
+  std::string json;
+  std::function<void(const Send&)> stream;  // If set, writes server-sent events in place of `json`. May not throw.
+};
+
+// The transport: sockets, threads and HTTP framing. It knows no endpoint.
+class HttpServer {
+ public:
+  using Handler = std::function<HttpReply(const HttpRequest&)>;
+
+  // Listens at once, on any free port if `port` is 0. Throws an Error if the address cannot be had.
+  HttpServer(const std::string& host, int port, const Handler& handler);
+  // Waits for the handlers that are running.
+  ~HttpServer();
+
+  const std::string& url() const { return url_; }
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+  std::string url_;
+};
+
+}  // namespace gallop

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace gallop {
+
+// Parses a JSON object. Throws an Error, in which `what` names the text, if it is anything else or passes a limit.
+Json parse_object(std::string_view text, std::string_view what);
+
+// Compact JSON, with U+FFFD in place of invalid UTF-8.
+std::string to_text(const Json& value);
+
+// A field of an object, or null if it is absent. `null` means absent too.
+const Json* find_field(const Json& object, std::string_view name);
+
+// A value of another kind throws an Error with `name`. Numbers saturate.
+template <class T>
+T as(const Json& value, std::string_view name);
+template <>
+bool as(const Json& value, std::string_view name);
+template <>
+int as(const Json& value, std::string_view name);
+template <>
+int64_t as(const Json& value, std::string_view name);
+template <>
+float as(const Json& value, std::string_view name);
+template <>
+std::string as(const Json& value, std::string_view name);
+
+template <class T>
+std::optional<T> field(const Json& object, std::string_view name) {
+  const Json* const value = find_field(object, name);
+  return value ? std::optional(as<T>(*value, name)) : std::nullopt;
+}
+
+// These return `value`, or throw an Error with `name`.
+const Json& as_array(const Json& value, std::string_view name);
+const Json& as_object(const Json& value, std::string_view name);
+
+const Json& required_field(const Json& object, std::string_view name);
+
+}  // namespace gallop

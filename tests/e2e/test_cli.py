@@ -1,0 +1,171 @@
+"""The command line: llama-server's spellings, and one clear line for whatever is wrong."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def model(converted):
+    return converted("Q8_0")
+
+
+@pytest.fixture
+def run(gallop):
+    return lambda *args: subprocess.run([gallop, *map(str, args)], capture_output=True, text=True, timeout=300)
+
+
+def assert_fails(result, words):
+    assert result.returncode == 1, result.stderr
+    assert words in result.stderr.splitlines()[-1]
+
+
+def settings(server):
+    return server.json("/props")["default_generation_settings"]["params"]
+
+
+def test_version_and_help(run):
+    assert re.fullmatch(r"gallop \d+\.\d+\.\d+\n", run("--version").stdout)
+    listing = run("--help")
+    assert listing.returncode == 0
+    assert listing.stdout == run("serve", "-h").stdout
+    for words in ("-hf, -hfr, --hf-repo", "--spec-type", "-ngl", "LLAMA_ARG_CTX_SIZE", "gallop convert"):
+        assert words in listing.stdout
+    assert "--type" in run("convert", "--help").stdout
+
+
+def test_the_manual_has_every_flag_that_does_something(run):
+    manual = (Path(__file__).parents[2] / "docs/flags.md").read_text()
+    flags = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
+    effective = run("--help").stdout.split("Accepted, with no effect")[0]
+    listed = {flag for line in effective.splitlines() if line.startswith("  -") for flag in flags.findall(line)}
+    assert len(listed) > 50
+    assert listed - set(flags.findall(manual)) == set()
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        ("", "no model"),
+        ("srve", "unknown command 'srve'"),
+        ("--bogus", "unknown flag '--bogus'"),
+        ("-hx", "unknown flag '-hx'"),
+        ("-m a b", "unknown argument 'b'"),
+        ("-m", "-m needs a value"),
+        ("--offline=1", "takes no value"),
+        ("-m a -hf b/c", "not both"),
+        ("-c many", "--ctx-size: 'many' is not an integer"),
+        ("-c 4096k", "'4096k' is not an integer"),
+        ("--port 70000", "--port: 70000 is not between 0 and 65535"),
+        ("-np 0", "--parallel"),
+        ("--top-p 3", "--top-p: top_p must be between 0 and 1"),
+        ("--temp nan", "--temp"),
+        ("--samplers top_k;top_q", "'top_q'"),
+        ("--spec-type ngram-mod,draft-eagle3", "'draft-eagle3' is not supported"),
+        ("-ctk turbo3", "'turbo3'"),
+        ("--rope-scaling cubic", "none, linear, yarn"),
+        ("--api-key=", "no key"),
+        ("--api-key-file missing.txt", "missing.txt"),
+        ("--chat-template-kwargs [1]", "must be a JSON object"),
+        ("--mirostat 2", "does not support Mirostat"),
+        ("--lora a.gguf", "--lora: Gallop does not support adapters"),
+        ("--embeddings", "does not support embeddings"),
+        ("-m missing.gguf --port 0", "missing.gguf"),
+        ("convert only-a-source", "OUTPUT is required"),
+        ("inspect missing.gguf", "missing.gguf"),
+    ],
+)
+def test_a_bad_command_line(run, args, words):
+    assert_fails(run(*args.split()), words)
+
+
+def test_a_refused_feature_is_refused_from_the_environment_too(run, monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_SSL_KEY_FILE", "key.pem")
+    assert_fails(run("-m", "a.gguf"), "does not support TLS")
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "text": lambda data: b"not a model\n" * 100,
+    "cut_in_the_header": lambda data: data[:5000],
+    "cut_in_the_weights": lambda data: data[: len(data) // 8],
+    "huge_counts": lambda data: data[:8] + b"\xff" * 16 + data[24:5000],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_model(run, model, tmp_path, damage):
+    path = tmp_path / "damaged.gguf"
+    path.write_bytes(DAMAGE[damage](model.read_bytes()))
+    assert_fails(run("-m", path, "--port", 0), "damaged.gguf")
+    assert_fails(run("-m", model, "-md", path, "-c", 256, "--port", 0), "damaged.gguf")
+
+
+def test_an_architecture_that_we_lack(run, model, tmp_path):
+    path = tmp_path / "other.gguf"
+    path.write_bytes(model.read_bytes().replace(b"\5\0\0\0\0\0\0\0llama", b"\5\0\0\0\0\0\0\0zebra", 1))
+    assert_fails(run("-m", path, "--port", 0), "zebra")
+
+
+def test_a_draft_source_that_cannot_run(run, model):
+    assert_fails(run("-m", model, "--spec-type", "draft-simple", "--port", 0), "draft model")
+
+
+def test_a_busy_port_is_never_shared(run, model, server):
+    assert urlsplit(server.url).hostname == "127.0.0.1"
+    assert_fails(run("-m", model, "--port", urlsplit(server.url).port), "already in use")
+
+
+def test_a_llama_server_command_line(serve, model):
+    flags = """--ctx_size=1024 -c 512 -np 2 -t 1 -n 5 -s 9 -a first,second --temp 0.5 --temperature 0.25 --top_k 7
+        -ngl 99 -fa --no-mmap -fa on --jinja --mirostat 0 --no-context-shift --samplers top_k;temp -l 2-inf
+        --spec-type ngram-mod --spec-ngram-mod-n-max 64 --spec-type recycle --dry-sequence-breaker -"""
+    with serve("-m", model, *flags.split()) as server:
+        props, params = server.json("/props"), settings(server)
+        assert (props["total_slots"], props["model_alias"]) == (2, "first")
+        assert props["default_generation_settings"]["n_ctx"] == 512
+        assert (params["temperature"], params["top_k"], params["seed"]) == (0.25, 7, 9)
+        assert (params["samplers"], params["dry_sequence_breakers"]) == (["top_k", "temperature"], ["-"])
+
+        reply = server.json("/completion", {"prompt": "Once", "top_k": 3})
+        assert (reply["model"], reply["tokens_predicted"]) == ("first", 5)
+        assert (reply["generation_settings"]["top_k"], reply["generation_settings"]["temperature"]) == (3, 0.25)
+        assert set(reply["timings"]["speculation"]["sources"]) == {"history", "recycle"}
+
+        for flag in ("-ngl", "-fa", "--no-mmap", "--spec-ngram-mod-n-max"):
+            assert len(re.findall(f"{flag}\\b\\S* has no effect", server.log)) == 1
+        assert "the planner decides" in server.log
+
+
+def test_variables_yield_to_flags(serve, model):
+    env = {"LLAMA_ARG_MODEL": str(model), "LLAMA_ARG_CTX_SIZE": "256", "LLAMA_ARG_TOP_K": "3"}
+    env |= {"LLAMA_ARG_SPEC_TYPE": "recycle", "LLAMA_ARG_CACHE_PROMPT": "0", "LLAMA_ARG_CONTEXT_SHIFT": "false"}
+    with serve("serve", "--top-k", 4, "--spec-type", "history", env=env) as server:
+        assert server.json("/props")["default_generation_settings"]["n_ctx"] == 256
+        assert settings(server)["top_k"] == 4
+        _, again = (server.json("/completion", {"prompt": [100] * 100, "n_predict": 1})["timings"] for _ in range(2))
+        assert (set(again["speculation"]["sources"]), again["cache_n"]) == ({"history"}, 0)
+
+
+def test_a_chat_template_from_a_file(serve, model, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_bytes(b"\xef\xbb\xbf{% if true %}\r\n{{ raise_exception(a ~ b ~ enable_thinking) }}{% endif %}")
+    flags = ["--chat-template-file", template, "-rea", "off", "--chat-template-kwargs", '{"a": "flag", "b": "flag"}']
+    with serve("-m", model, "-c", 256, *flags) as server:
+        body = {"messages": [{"role": "user", "content": "x"}], "chat_template_kwargs": {"b": "-request-"}}
+        reply = server.request("/v1/chat/completions", body)
+        assert reply.status == 400
+        assert "flag-request-False" in reply.json["error"]["message"]
+        assert server.json("/props")["chat_template"].startswith("{% if true %}\n")
+
+
+def test_the_printed_request_works_and_sigint_exits_cleanly(serve, model):
+    with serve("-m", model, "-c", 256, "-n", 4) as server:
+        found = server.wait_for_log(r"curl -N (\S+) -d '(.*)'\n")
+        assert server.request(found[1].removeprefix(server.url), found[2].encode()).text.endswith("[DONE]\n\n")
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait() == 0
