@@ -24,11 +24,10 @@ struct Placed {
 size_t round_up(size_t size, size_t alignment) { return (size + alignment - 1) / alignment * alignment; }
 
 void check_magic(std::span<const std::byte> bytes) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::string_view text = as_text(bytes);
   if (text.starts_with(kGgufMagic)) return;
   if (text.empty()) fail("the file is empty");
-  if (text.starts_with("version https://git-lfs"))
-    fail("this is a Git LFS pointer; fetch the model with `git lfs pull`");
+  refuse_lfs_pointer(bytes);
   if (text.size() > 8 && text.substr(8).starts_with("{\"")) fail("this is a safetensors file; name its folder instead");
   fail("this is not a GGUF file");
 }

@@ -97,18 +97,6 @@ constexpr std::string_view kDescription = std::is_same_v<T, std::string_view> ? 
 
 }  // namespace
 
-std::span<const std::byte> ByteReader::take(uint64_t count, size_t item_size) {
-  if (count > rest_.size() / item_size) fail("the header is damaged or the file is truncated");
-  const auto taken = rest_.first(count * item_size);
-  rest_ = rest_.subspan(taken.size());
-  return taken;
-}
-
-std::string_view ByteReader::string() {
-  const auto bytes = take(number<uint64_t>());
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 GgufValue GgufValue::read(ByteReader& reader) {
   GgufValue value{.kind = read_kind(reader), .is_array = false, .count = 1};
   if (value.kind == kArray) {

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <format>
+#include <ranges>
+
+#include "base/text.h"
 
 namespace gallop {
 namespace {
@@ -14,6 +17,14 @@ int leading_number(std::string_view text) {
 }
 
 }  // namespace
+
+bool is_contained_path(std::string_view path) {
+  if (path.empty() || path.contains('\\') || escape_controls(path) != path) return false;
+  return std::ranges::none_of(std::views::split(path, '/'), [](auto characters) {
+    const std::string_view part(characters);
+    return part.empty() || part == "." || part == "..";
+  });
+}
 
 std::string to_upper(std::string_view text) {
   std::string upper(text);

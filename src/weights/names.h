@@ -6,6 +6,9 @@
 
 namespace gallop {
 
+// Whether `path`, which a stranger chose, is relative, printable and stays inside the folder that it is joined to.
+bool is_contained_path(std::string_view path);
+
 // Changes ASCII letters only.
 std::string to_upper(std::string_view text);
 
