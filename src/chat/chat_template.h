@@ -11,8 +11,9 @@
 namespace gallop {
 
 namespace jinja {
-class Template;
-}
+struct Program;
+class Text;
+}  // namespace jinja
 
 // Turns a conversation into a prompt, as the model's Jinja template says. Immutable, so any thread may use it.
 //
@@ -30,9 +31,11 @@ class ChatTemplate {
   const std::string& source() const { return source_; }
 
  private:
+  jinja::Text run(const Json& variables) const;
+
   std::string source_;
   const Tokenizer* tokenizer_;
-  std::shared_ptr<const jinja::Template> template_;
+  std::shared_ptr<const jinja::Program> program_;
 };
 
 }  // namespace gallop
