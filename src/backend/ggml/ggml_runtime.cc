@@ -1,0 +1,140 @@
+#include "backend/ggml/ggml_runtime.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "backend/ggml/graph.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace gallop {
+namespace ggml {
+namespace {
+
+constexpr size_t kMaxGraphs = 64;
+
+Layout make_layout(const Program& program, const RuntimeOptions& options) {
+  Layout layout{options.sequences, options.context};
+  for (const Op& op : program.ops) {
+    const auto* delta_net = std::get_if<DeltaNet>(&op);
+    if (delta_net == nullptr) continue;
+    const int history = delta_net->params.taps - 1;
+    if (layout.recurrent && history != layout.history) fail("on ggml, all convolutions must have the same length");
+    layout.recurrent = true;
+    layout.history = history;
+  }
+  return layout;
+}
+
+// A pass that reaches every op, with a token and a draft.
+Pass trial_pass(Layout layout) {
+  constexpr std::array<Token, 1> kToken = {0};
+  constexpr std::array kParent = {-1};
+  layout.context = 1;
+  return Sequences(layout).plan({{Branch{0, kToken, true, kToken, kParent}}});
+}
+
+class GgmlRuntime final : public Runtime {
+ public:
+  GgmlRuntime(Program program, const RuntimeOptions& options, ggml_backend_ptr backend)
+      : program_(std::move(program)),
+        layout_(make_layout(program_, options)),
+        backend_(std::move(backend)),
+        weights_(backend_.get(), kTensorsPerOp * program_.ops.size()),
+        state_(backend_.get(), 2 * program_.ops.size(), layout_, options),
+        sequences_(layout_),
+        allocator_(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get()))) {
+    graph_for(trial_pass(layout_));  // Loads the weights, and finds out now what the device cannot do.
+  }
+
+  bool takes_forks() const override { return !layout_.recurrent; }
+
+  std::vector<std::string> describe() const override {
+    ggml_backend_dev_t device = ggml_backend_get_device(backend_.get());
+    std::vector<std::string> lines = {
+        std::format("ggml {} on {} ({})", ggml_version(), ggml_backend_dev_name(device),
+                    ggml_backend_dev_description(device)),
+        std::format("weights {}, cache and state {}", format_bytes(weights_.bytes()), format_bytes(state_.bytes())),
+    };
+    lines.append_range(weights_.conversions());
+    if (layout_.recurrent) lines.emplace_back("ggml's recurrent layers verify chains of drafts, not trees");
+    return lines;
+  }
+
+  Logits verify(std::span<const Branch> branches) override {
+    const size_t vocabulary = program_.logits.width;
+    if (branches.empty()) return {nullptr, vocabulary};
+    const Pass pass = sequences_.plan(branches);
+    if (pass.lists[Pass::kTokens].empty()) return {nullptr, vocabulary};
+    const Graph& graph = graph_for(pass);
+    run(graph, pass);
+    logits_.resize(pass.outputs * vocabulary);
+    if (graph.logits) ggml_backend_tensor_get(graph.logits, logits_.data(), 0, logits_.size() * sizeof(float));
+    return {logits_.data(), vocabulary};
+  }
+
+  void commit(int sequence, std::span<const int> path) override { sequences_.commit(sequence, path); }
+
+  int truncate(int sequence, int length) override {
+    const int remaining = sequences_.truncate(sequence, length);
+    if (remaining == 0) state_.clear(sequence);
+    return remaining;
+  }
+
+ private:
+  // All graphs work in one buffer, so when it has to grow, the older ones are left pointing at nothing.
+  const Graph& graph_for(const Pass& pass) {
+    if (const auto found = graphs_.find(pass.shape()); found != graphs_.end()) return found->second;
+    Graph graph = lower(program_, pass, weights_, state_);
+    check_supported(graph);
+    weights_.allocate();
+    state_.allocate();
+    const size_t before = ggml_gallocr_get_buffer_size(allocator_.get(), 0);
+    const bool placed =
+        ggml_gallocr_reserve(allocator_.get(), graph.nodes) && ggml_gallocr_alloc_graph(allocator_.get(), graph.nodes);
+    if (ggml_gallocr_get_buffer_size(allocator_.get(), 0) != before || graphs_.size() == kMaxGraphs) graphs_.clear();
+    if (!placed) fail("the device {} has no room for a pass of {} rows", name(), pass.lists[Pass::kTokens].size());
+    return graphs_.emplace(pass.shape(), std::move(graph)).first->second;
+  }
+
+  void check_supported(const Graph& graph) const {
+    for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph.nodes), ggml_graph_n_nodes(graph.nodes))) {
+      if (ggml_backend_supports_op(backend_.get(), node)) continue;
+      fail("the device {} cannot run {} on {} ({})", name(), ggml_op_desc(node), node->src[0]->name,
+           ggml_type_name(node->src[0]->type));
+    }
+  }
+
+  void run(const Graph& graph, const Pass& pass) {
+    state_.reach(pass.cells);
+    for (int list = 0; list < Pass::kLists; ++list) {
+      if (graph.lists[list]->buffer) upload<int32_t>(graph.lists[list], pass.lists[list]);
+    }
+    if (graph.mask->buffer) upload<uint16_t>(graph.mask, pass.mask);
+    const ggml_status status = ggml_backend_graph_compute(backend_.get(), graph.nodes);
+    if (status != GGML_STATUS_SUCCESS) fail("the device {} failed: {}", name(), ggml_status_to_string(status));
+  }
+
+  std::string_view name() const { return ggml_backend_name(backend_.get()); }
+
+  Program program_;
+  Layout layout_;
+  ggml_backend_ptr backend_;
+  Weights weights_;
+  State state_;
+  Sequences sequences_;
+  ggml_gallocr_ptr allocator_;
+  std::map<Pass::Shape, Graph> graphs_;
+  std::vector<float> logits_;
+};
+
+}  // namespace
+}  // namespace ggml
+
+std::unique_ptr<Runtime> make_ggml_runtime(Program program, const RuntimeOptions& options, std::string_view device,
+                                           int threads) {
+  return std::make_unique<ggml::GgmlRuntime>(std::move(program), options, ggml::open_device(device, threads));
+}
+
+}  // namespace gallop

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "backend/ggml/device.h"
+#include "backend/ggml/sequences.h"
+#include "backend/program.h"
+
+namespace gallop::ggml {
+
+struct AttentionCache {
+  ggml_tensor* keys;  // A row for each cell.
+  ggml_tensor* values;
+};
+
+struct Recurrence {
+  ggml_tensor* matrices;  // A row for each sequence.
+  ggml_tensor* tape;      // Rows of [mixed | log of the decay | beta], laid out as Layout says.
+};
+
+// What the layers remember of all the sequences, on a device.
+class State {
+ public:
+  State(ggml_backend_t backend, size_t most_tensors, const Layout& layout, const RuntimeOptions& options);
+
+  const AttentionCache& cache(const Attention& op);
+  const Recurrence& recurrence(const DeltaNet& op);
+
+  void allocate() { store_.allocate(); }
+  size_t bytes() const { return store_.bytes(); }
+
+  // Lets a pass read this many cells. A masked cell must still hold numbers, and clearing cells only as they are
+  // reached leaves the rest of a host's pool untouched.
+  void reach(int cells);
+  // Returns a sequence's recurrent layers to their start.
+  void clear(int sequence);
+
+ private:
+  ggml_tensor* add_pool(TensorType type, const AttentionParams& params);
+
+  TensorStore store_;
+  Layout layout_;
+  RuntimeOptions options_;
+  std::map<const Attention*, AttentionCache> caches_;
+  std::map<const DeltaNet*, Recurrence> recurrences_;
+  int reached_ = 0;
+};
+
+}  // namespace gallop::ggml
