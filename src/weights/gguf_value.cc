@@ -40,52 +40,21 @@ GgufKind read_kind(ByteReader& reader) {
   return static_cast<GgufKind>(id);
 }
 
-template <class T, class Stored>
-std::optional<T> narrowed(Stored value) {
-  if constexpr (std::is_integral_v<T>) {
-    if (!std::in_range<T>(value)) return std::nullopt;
-  }
-  return static_cast<T>(value);
-}
-
-// Each of these returns nothing if the next element, of `kind`, cannot be given as a T.
-
 template <class T>
-std::optional<T> read_integer(GgufKind kind, ByteReader& reader) {
-  switch (kind) {
-    case kU8:
-      return narrowed<T>(reader.number<uint8_t>());
-    case kI8:
-      return narrowed<T>(reader.number<int8_t>());
-    case kU16:
-      return narrowed<T>(reader.number<uint16_t>());
-    case kI16:
-      return narrowed<T>(reader.number<int16_t>());
-    case kU32:
-      return narrowed<T>(reader.number<uint32_t>());
-    case kI32:
-      return narrowed<T>(reader.number<int32_t>());
-    case kU64:
-      return narrowed<T>(reader.number<uint64_t>());
-    case kI64:
-      return narrowed<T>(reader.number<int64_t>());
-    default:
-      return std::nullopt;
-  }
-}
+constexpr bool kIsNumber = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
 
+// Nothing if the next element cannot be given as a T. Only arrays hold int32_t, and there flags count as numbers.
 template <class T>
 std::optional<T> read_element(GgufKind kind, ByteReader& reader) {
-  if constexpr (std::is_same_v<T, std::string_view>) {
-    return kind == kString ? std::optional(reader.string()) : std::nullopt;
-  } else if constexpr (std::is_same_v<T, bool>) {
-    return kind == kBool ? std::optional(reader.number<uint8_t>() != 0) : std::nullopt;
-  } else {
-    if (std::is_same_v<T, int32_t> && kind == kBool) return reader.number<uint8_t>() != 0;
-    if (std::is_floating_point_v<T> && kind == kF32) return reader.number<float>();
-    if (std::is_floating_point_v<T> && kind == kF64) return reader.number<double>();
-    return read_integer<T>(kind, reader);
-  }
+  return visit_next(kind, reader, []<class Stored>(Stored stored) -> std::optional<T> {
+    if constexpr (std::is_same_v<T, Stored> || (std::is_same_v<T, int32_t> && std::is_same_v<Stored, bool>) ||
+                  (std::is_floating_point_v<T> && kIsNumber<Stored>)) {
+      return static_cast<T>(stored);
+    } else if constexpr (kIsNumber<T> && kIsNumber<Stored> && std::is_integral_v<Stored>) {
+      if (std::in_range<T>(stored)) return static_cast<T>(stored);
+    }
+    return std::nullopt;
+  });
 }
 
 template <class T>

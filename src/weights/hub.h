@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace gallop {
 
@@ -11,6 +12,9 @@ struct HubRequest {
   std::string token;     // If empty, HF_TOKEN, or else the token that `hf auth login` stored.
   bool offline = false;  // Use the cache alone.
 };
+
+// Whether `text` has the form of `HubRequest::repo`.
+bool is_repo_name(std::string_view text);
 
 // Returns a GGUF in Hugging Face's cache, downloading it if need be. Safetensors are converted, once.
 std::filesystem::path fetch_model(const HubRequest& request);
