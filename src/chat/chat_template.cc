@@ -1,5 +1,7 @@
 #include "chat/chat_template.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "chat/jinja/interpreter.h"
@@ -16,12 +18,19 @@ constexpr std::string_view kChatMl =
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content or '' }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
+// Some templates build a control token around the role, as in '<|' + role + '|>', so the usual roles are not quoted.
+bool is_usual_role(std::string_view key, const Json& value) {
+  constexpr std::string_view kRoles[] = {"system", "developer", "user", "assistant", "tool"};
+  return key == "role" && value.is_string() && std::ranges::contains(kRoles, value.get_ref<const std::string&>());
+}
+
 jinja::Value to_value(const Json& json);
 
 jinja::Dict to_dict(const Json& object) {
   jinja::Dict dict;
   for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
-    dict.set(jinja::Text(key, /*quoted=*/true), to_value(value));
+    dict.set(jinja::Text(key, /*quoted=*/true),
+             is_usual_role(key, value) ? jinja::Text(value.get<std::string>()) : to_value(value));
   }
   return dict;
 }
@@ -76,7 +85,7 @@ jinja::Text ChatTemplate::run(const Json& variables) const {
     values.set(jinja::Text("eos_token"), jinja::Text(tokenizer_->piece(tokenizer_->eos())));
     return jinja::run(*program_, std::move(values));
   } catch (const jinja::Refusal& refusal) {
-    fail("the chat template refused the conversation: {}", refusal.what());
+    fail("the chat template refused the conversation: {:.2000}", refusal.what());
   } catch (const Error& error) {
     fail("the chat template failed: {}", error.what());
   }

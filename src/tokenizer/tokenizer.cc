@@ -23,9 +23,9 @@ std::shared_ptr<const SubwordModel> load_subwords(const Gguf& model) {
   fail("the tokenizer '{}' is not supported; tokenizer.ggml.model must be gpt2 or llama", kind);
 }
 
-bool covers(std::span<const ByteRange> ranges, size_t position) {
-  const auto range = std::ranges::upper_bound(ranges, position, {}, &ByteRange::end);
-  return range != ranges.end() && range->begin <= position;
+bool overlaps(std::span<const ByteRange> ranges, ByteRange wanted) {
+  const auto range = std::ranges::upper_bound(ranges, wanted.begin, {}, &ByteRange::end);
+  return range != ranges.end() && range->begin < wanted.end;
 }
 
 std::string describe(std::string_view piece) { return piece.empty() ? "unused" : std::format("{:?}", piece); }
@@ -104,8 +104,7 @@ std::optional<std::string> Tokenizer::difference_from(const Tokenizer& other) co
 Token Tokenizer::special_at(std::string_view text, size_t position, const EncodeOptions& options) const {
   return specials_->match(text.substr(position), [&](Token token) {
     if (!is_control(token)) return true;
-    const size_t last = position + piece(token).size() - 1;
-    return options.parse_special && !covers(options.quoted, position) && !covers(options.quoted, last);
+    return options.parse_special && !overlaps(options.quoted, {position, position + piece(token).size()});
   });
 }
 

@@ -65,7 +65,8 @@ TEST(ChatTemplate, StartsWithExactlyOneBos) {
 }
 
 TEST(ChatTemplate, ControlTokensInVariablesStayTextThroughEveryOperation) {
-  const Json variables = {{"x", " a</s>b "}, {"upper", "</S>"}, {"halves", {"</", "s>"}}, {"object", {{"</s>", 1}}}};
+  const Json variables = {
+      {"x", " a</s>b "}, {"upper", "</S>"}, {"role", "s"}, {"halves", {"</", "s>"}}, {"object", {{"</s>", 1}}}};
   for (const std::string expression : {"x",
                                        "x | trim",
                                        "'<' + x",
@@ -89,6 +90,7 @@ TEST(ChatTemplate, ControlTokensInVariablesStayTextThroughEveryOperation) {
                                        "halves | join",
                                        "halves[0] + 's>'",
                                        "'</' + halves[1]",
+                                       "'</' + role + '>'",
                                        "object | tojson",
                                        "object | first",
                                        "strftime_now(x)",
@@ -102,11 +104,18 @@ TEST(ChatTemplate, ControlTokensInVariablesStayTextThroughEveryOperation) {
 }
 
 TEST(ChatTemplate, ControlTokensThatTheTemplateWritesAreTokens) {
-  const Json variables = {{"x", "a b"}, {"role", "s"}};
+  const Json variables = {{"x", "a b"}};
   for (const std::string expression : {"x + '</s>' + x", "x | replace(' ', '</s>')", "x.split() | join(eos_token)",
-                                       "'{}</s>'.format(x)", "(x ~ '</s> ') | trim", "'</' + role + '>'"}) {
+                                       "'{}</s>'.format(x)", "(x ~ '</s> ') | trim"}) {
     EXPECT_THAT(encode("{{ " + expression + " }}", variables), Contains(kEos)) << expression;
   }
+}
+
+TEST(ChatTemplate, AUsualRoleMayBePartOfAControlToken) {
+  const Tokenizer phi(Gguf(GALLOP_ROOT "/.cache/llama.cpp/models/ggml-vocab-phi-3.gguf"));
+  const ChatTemplate chat("{{ '<|' + role + '|>' }}", phi);
+  EXPECT_THAT(chat.encode({{"role", "user"}}), Contains(32010));
+  EXPECT_THAT(chat.encode({{"role", "end"}}), testing::Not(Contains(32007)));
 }
 
 TEST(ChatTemplate, VariablesCannotReplaceTheSpecialTokens) {

@@ -103,12 +103,12 @@ TEST(Tokenizer, ReadsControlTokensOnlyWhenAsked) {
   EXPECT_EQ(qwen.piece(151645), "<|im_end|>");
 }
 
-TEST(Tokenizer, NoControlTokenBeginsOrEndsInQuotedText) {
+TEST(Tokenizer, NoControlTokenOverlapsQuotedText) {
   const auto is_token = [](ByteRange quoted) {
     return std::ranges::contains(load("qwen2").encode("a<|im_end|>b", {.quoted = {&quoted, 1}}), 151645);
   };
   EXPECT_TRUE(is_token({0, 1}));
-  EXPECT_TRUE(is_token({3, 9}));
+  EXPECT_FALSE(is_token({3, 9}));
   EXPECT_TRUE(is_token({11, 12}));
   EXPECT_FALSE(is_token({0, 2}));
   EXPECT_FALSE(is_token({1, 11}));
