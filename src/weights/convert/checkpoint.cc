@@ -90,7 +90,7 @@ void Checkpoint::write_gguf(const fs::path& output, const Recipe& recipe, const 
   writer.set("general.quantization_version", kQuantizationVersion);
   add_sampling_defaults(JsonNode::load_if_present(folder_ / "generation_config.json"), writer);
 
-  Plan plan(architecture_->name, config_["text_config"].otherwise(config_), weights_, writer);
+  Plan plan(architecture_->name, config_, weights_, writer);
   architecture_->describe(plan);
   std::vector<Tensor> tensors = plan.finish();
   recipe.assign_types(tensors);

@@ -58,8 +58,7 @@ void add_embeddings(Plan& plan) {
   const Scope model{plan};
   const Shape shape{plan.sizes().width, plan.sizes().vocabulary};
   model.copy("embed_tokens", "token_embd", shape);
-  const bool tied = plan.config()["tie_word_embeddings"].get_or(true);
-  if (!tied || model.has("lm_head.weight")) model.copy("lm_head", "output", shape);
+  if (!plan.tied() || model.has("lm_head.weight")) model.copy("lm_head", "output", shape);
 }
 
 void add_plain_frame(Plan& plan) {

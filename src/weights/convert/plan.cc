@@ -35,8 +35,12 @@ Shape squeezed(Shape shape) {
 
 }  // namespace
 
-Plan::Plan(std::string_view architecture, JsonNode config, const Safetensors& checkpoint, GgufWriter& writer)
-    : architecture_(architecture), config_(std::move(config)), sizes_(read_sizes(config_)), writer_(writer) {
+Plan::Plan(std::string_view architecture, const JsonNode& config, const Safetensors& checkpoint, GgufWriter& writer)
+    : architecture_(architecture),
+      config_(config["text_config"].otherwise(config)),
+      sizes_(read_sizes(config_)),
+      tied_(config["tie_word_embeddings"].get_or(true) || config_["tie_word_embeddings"].get_or(false)),
+      writer_(writer) {
   for (const auto& [name, tensor] : checkpoint.tensors()) {
     if (!is_left_out(unwrapped(name))) untaken_.emplace(unwrapped(name), &tensor);
   }

@@ -27,11 +27,13 @@ struct Sizes {
 // What a checkpoint becomes: an architecture takes each tensor out of it, and puts in GGUF's keys and tensors.
 class Plan {
  public:
-  // `config` is the text model's part of config.json.
-  Plan(std::string_view architecture, JsonNode config, const Safetensors& checkpoint, GgufWriter& writer);
+  Plan(std::string_view architecture, const JsonNode& config, const Safetensors& checkpoint, GgufWriter& writer);
 
+  // The text model's part of config.json.
   const JsonNode& config() const { return config_; }
   const Sizes& sizes() const { return sizes_; }
+  // Whether the embeddings may serve as the output head.
+  bool tied() const { return tied_; }
 
   // Both put the architecture's name in front of the key.
   void set(std::string_view key, GgufWriter::Value value);
@@ -52,6 +54,7 @@ class Plan {
   std::string architecture_;
   JsonNode config_;
   Sizes sizes_;
+  bool tied_;
   GgufWriter& writer_;
   std::map<std::string, const Tensor*> untaken_;
   std::vector<Tensor> tensors_;

@@ -14,14 +14,11 @@ namespace gallop::hub {
 namespace {
 
 bool is_model(const std::string& path) {
-  const std::string name = to_upper(std::filesystem::path(path).filename().string());
-  const auto split = SplitName::parse(path);
-  // A drafter's mark comes first; a model's own name may hold "MTP-".
-  constexpr std::array kDrafters{"MTP-", "DFLASH-", "DSPARK-", "EAGLE3-"};
-  return name.ends_with(".GGUF") && !name.contains("MMPROJ") && !name.contains("IMATRIX.") &&
-         !name.starts_with("IMATRIX") &&
-         std::ranges::none_of(kDrafters, [&](const char* mark) { return name.starts_with(mark); }) &&
-         (!split || split->number == 1);
+  constexpr std::array kCompanions{"mmproj", "imatrix", "mtp-", "dflash-", "dspark-", "eagle3-"};
+  const std::string name = std::filesystem::path(path).filename();
+  const auto split = SplitName::parse(name);
+  return name.ends_with(".gguf") && (!split || split->number == 1) &&
+         std::ranges::none_of(kCompanions, [&](const char* mark) { return name.contains(mark); });
 }
 
 // The quant must stand alone: F16 is not in BF16, nor Q4_K in Q4_K_M.
