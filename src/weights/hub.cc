@@ -121,7 +121,7 @@ bool is_repo_name(std::string_view text) {
 
 fs::path fetch_model(const HubRequest& request) {
   const auto [repo, quant] = parse_name(request.repo);
-  const fs::path path = resolve(repo, request, [&](const Snapshot& snapshot) {
+  fs::path path = resolve(repo, request, [&](const Snapshot& snapshot) {
     return request.file.empty() ? obtain_model(snapshot, quant) : obtain_gguf(snapshot, request.file);
   });
   if (!fs::is_directory(path)) return path;

@@ -38,7 +38,7 @@ class JsonNode {
   T get() const;
   template <class T>
   T get_or(T fallback) const {
-    return *this ? get<T>() : fallback;
+    return *this ? get<T>() : std::move(fallback);
   }
 
   // A count or a width: positive, and small enough that the product of two cannot overflow.

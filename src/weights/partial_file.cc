@@ -37,7 +37,7 @@ bool still_names(const fs::path& path, int descriptor) {
 }
 
 // Renaming would put a file in the place of a device or a pipe.
-const fs::path& replaceable(const fs::path& path) {
+fs::path replaceable(const fs::path& path) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status))

@@ -102,6 +102,7 @@ class Vocabulary {
     for (const auto& [text, id] : bpe_tokens()) place(id.get<int64_t>(), {text});
     set("model", "gpt2");
     set("pre", recognise_pre_tokenizer(tokenizer_));
+    set("add_space_prefix", false);
     set("merges", read_merges(tokenizer_));
     for (const JsonNode& step : steps_of(tokenizer_["normalizer"], "normalizers")) {
       if (step["type"].get<std::string>() != "NFC") step.refuse("should be NFC or nothing");
