@@ -29,6 +29,7 @@ void check(const ServeOptions& options) {
     fail("no model: name one with -m FILE or -hf OWNER/REPO, or see gallop --help");
   }
   if (!options.target.path.empty() && !options.target.hub.repo.empty()) fail("give -m or -hf, not both");
+  if (!options.target.hub.file.empty() && options.target.hub.repo.empty()) fail("-hff needs a repository from -hf");
   if (!options.draft.path.empty() && !options.draft.hub.repo.empty()) fail("give -md or -hfd, not both");
 }
 

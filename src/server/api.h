@@ -21,7 +21,7 @@ class Api {
   explicit Api(std::vector<std::string> keys);
   ~Api();
 
-  // Call it once. `engine` must outlive every call of `handle`. Throws an Error for a bad chat template.
+  // Call it once. `engine` must outlive every call of `handle`. Throws an Error for bad options.
   void open(Engine& engine, ModelOptions options);
   // Ends the requests that are running, and any that follow.
   void close() { shutdown_.request_stop(); }

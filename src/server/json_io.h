@@ -41,6 +41,8 @@ std::optional<T> field(const Json& object, std::string_view name) {
 // These return `value`, or throw an Error with `name`.
 const Json& as_array(const Json& value, std::string_view name);
 const Json& as_object(const Json& value, std::string_view name);
+const Json& as_array(Json&& value, std::string_view name) = delete;
+const Json& as_object(Json&& value, std::string_view name) = delete;
 
 const Json& required_field(const Json& object, std::string_view name);
 

@@ -11,7 +11,7 @@ namespace {
 // Text, or a list of bytes for a piece that is not whole characters.
 Json piece_json(std::string_view piece) {
   const std::vector<uint8_t> bytes(piece.begin(), piece.end());
-  const bool valid = utf8proc_decompose(bytes.data(), std::ssize(bytes), nullptr, 0, {}) >= 0;
+  const bool valid = utf8proc_decompose(bytes.data(), std::ssize(bytes), nullptr, 0, UTF8PROC_STABLE) >= 0;
   return valid ? Json(piece) : Json(bytes);
 }
 

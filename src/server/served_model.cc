@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/version.h"
+#include "sampling/sampler.h"
 #include "server/json_io.h"
 
 namespace gallop {
@@ -13,7 +14,10 @@ ServedModel::ServedModel(Engine& loaded, ModelOptions model_options)
       options(std::move(model_options)),
       chat_template(options.chat_template.value_or(engine.info().chat_template), engine.tokenizer()),
       template_variables(parse_object(options.template_variables, "--chat-template-kwargs")),
-      loaded_at(unix_time()) {}
+      loaded_at(unix_time()) {
+  // Defaults that no request could use, such as a bias for an unknown token, are refused now.
+  const Sampler trial(options.defaults.sampling, tokenizer(), {});
+}
 
 int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
 

@@ -111,7 +111,8 @@ def test_an_architecture_that_we_lack(run, model, tmp_path):
     assert_fails(run("-m", path, "--port", 0), "zebra")
 
 
-def test_a_draft_source_that_cannot_run(run, model):
+def test_flags_that_do_not_suit_the_model(run, model):
+    assert_fails(run("-m", model, "-c", 256, "-l", "99999+1", "--port", 0), "token 99999")
     assert_fails(run("-m", model, "--spec-type", "draft-simple", "--port", 0), "draft model")
 
 

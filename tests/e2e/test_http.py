@@ -34,7 +34,7 @@ def chat(client, messages=QUESTION, **fields):
 
 
 def test_chat(client):
-    reply = chat(client, max_tokens=100)
+    reply = chat(client, max_tokens=400)
     assert "Paris" in reply.choices[0].message.content
     assert "<|im_end|>" not in reply.choices[0].message.content
     assert (reply.object, reply.choices[0].finish_reason) == ("chat.completion", "stop")

@@ -29,6 +29,7 @@ Token token_of(std::string_view text) { return gpt2().encode(text).at(0); }
 
 std::vector<Candidate> with_probabilities(const std::vector<float>& probabilities) {
   std::vector<Candidate> candidates;
+  candidates.reserve(probabilities.size());
   for (const float p : probabilities) candidates.push_back({static_cast<Token>(candidates.size()), std::log(p) + 3});
   return candidates;
 }
@@ -40,7 +41,8 @@ std::vector<float> logits_with(const std::vector<Candidate>& candidates) {
   return logits;
 }
 
-std::vector<float> random_logits(std::mt19937& random) {
+std::vector<float> random_logits(int seed) {
+  std::mt19937 random(seed);
   std::normal_distribution<float> normal(0, 3);
   std::vector<float> logits(gpt2().size());
   for (float& logit : logits) logit = normal(random);
@@ -137,8 +139,7 @@ TEST(Sampler, SuccessiveDrawsAndXtcAreIndependent) {
 }
 
 TEST(Sampler, EqualsTheSlowWayOverAllLogits) {
-  std::mt19937 random(1);
-  const std::vector<float> logits = random_logits(random);  // The same at each step, so that the penalties bite.
+  const std::vector<float> logits = random_logits(1);  // The same at each step, so that the penalties bite.
   for (const int top_k : {0, 1, 40}) {
     const SamplingParams params{.seed = 3,
                                 .temperature = 1,
@@ -231,11 +232,10 @@ TEST(Sampler, NamesABadParameter) {
 }
 
 TEST(Perturb, LetsADrafterWithTheTargetsLogitsAlwaysGuessRight) {
-  std::mt19937 random(2);
   const SamplingParams params{.seed = 11, .top_k = 20, .min_p = 0.2F, .xtc_probability = 0.5F};
   Sampler sampler(params, gpt2(), {});
   for (int index = 0; index < 50; ++index) {
-    const std::vector<float> logits = random_logits(random);
+    const std::vector<float> logits = random_logits(index);
     CandidateSet set;
     set.reset(logits);
     const std::span<Candidate> best = set.list(32);
