@@ -28,9 +28,9 @@ std::vector<double> yarn_shares(const Metadata& keys, const RopeScaling& scaling
   };
   const double low = std::max(0.0, std::floor(pair_that_turns(keys.positive("rope.scaling.yarn_beta_fast", 32))));
   const double high = std::min(size - 1.0, std::ceil(pair_that_turns(keys.positive("rope.scaling.yarn_beta_slow", 1))));
-  std::vector<double> shares;
+  std::vector<double> shares(size / 2);
   for (int pair = 0; pair < size / 2; ++pair) {
-    shares.push_back(std::clamp((pair - low) / std::max(high - low, 1e-3), 0.0, 1.0));
+    shares[pair] = std::clamp((pair - low) / std::max(high - low, 1e-3), 0.0, 1.0);
   }
   return shares;
 }
