@@ -202,8 +202,9 @@ def running(command: list[str]) -> Iterator[tuple[str, int]]:
     """Yields the address and the process id of a server that is ready."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen([*command, "--port", str(port)], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    # ik_llama.cpp leaves a file in the folder that it runs in.
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        process = subprocess.Popen([*command, "--port", str(port)], cwd=folder, stdout=log, stderr=log)
         try:
             while not is_ready(url):
                 if process.poll() is not None:
@@ -290,14 +291,18 @@ def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=Path, help="a GGUF file")
+    parser.add_argument("model", type=absolute, help="a GGUF file")
     parser.add_argument("workloads", nargs="+", help="plain, mtp, prose, code, rewrite, prompt, long, clients, load")
-    parser.add_argument("--draft", type=Path, help="a draft model, for prose, code and rewrite")
-    parser.add_argument("--gallop", type=Path, default=HERE.parent / "build/release/gallop")
-    parser.add_argument("--ik", type=Path, help="the llama-server of ik_llama.cpp")
-    parser.add_argument("--llama-cpp", type=Path, help="the llama-server of llama.cpp")
+    parser.add_argument("--draft", type=absolute, help="a draft model, for prose, code and rewrite")
+    parser.add_argument("--gallop", type=absolute, default=HERE.parent / "build/release/gallop")
+    parser.add_argument("--ik", type=absolute, help="the llama-server of ik_llama.cpp")
+    parser.add_argument("--llama-cpp", type=absolute, help="the llama-server of llama.cpp")
     parser.add_argument("--held-out", action="store_true", help="use the prompts that nothing was tuned on")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--reply-tokens", type=int, default=200)
@@ -310,7 +315,7 @@ def parse_arguments() -> argparse.Namespace:
     if args.repeats < 1 or args.reply_tokens < 2:
         parser.error("a run needs at least one repeat and two reply tokens")
     programs = {GALLOP: args.gallop, IK: args.ik, LLAMA: args.llama_cpp}
-    args.programs = {name: path.resolve() for name, path in programs.items() if path}
+    args.programs = {name: path for name, path in programs.items() if path}
     return args
 
 
