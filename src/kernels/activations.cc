@@ -1,0 +1,97 @@
+#include "kernels/activations.h"
+
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/activations.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gallop::kernels::HWY_NAMESPACE {
+namespace {
+
+// Returns the scale.
+template <int kCount>
+HWY_INLINE float quantize(const float* values, int8_t* codes) {
+  // Magnitudes are compared as integers, among which NaN is the largest, so that it reaches the scale.
+  VI32 largest = hn::Zero(kI32);
+  for (int i = 0; i < kCount; i += kLanes) {
+    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(hn::LoadU(kF32, values + i))));
+  }
+  const VF32 peak = hn::BitCast(kF32, hn::MaxOfLanes(kI32, largest));
+  const VF32 factor = hn::Div(hn::Set(kF32, 127), hn::Max(peak, hn::Set(kF32, 1e-30F)));
+  const hn::Rebind<int8_t, decltype(kF32)> narrow;
+  for (int i = 0; i < kCount; i += kLanes) {
+    const VI32 rounded = hn::NearestInt(hn::Mul(hn::LoadU(kF32, values + i), factor));
+    hn::StoreU(hn::DemoteTo(narrow, rounded), narrow, codes + i);
+  }
+  return hn::GetLane(peak) * (1.0F / 127);
+}
+
+constexpr hn::Full128<int8_t> kRun;
+
+HWY_INLINE int sum_of_16(const int8_t* codes) {
+  const hn::Full128<uint8_t> bytes;
+  const auto halves = hn::SumsOf8(hn::Xor(hn::BitCast(bytes, hn::Load(kRun, codes)), hn::Set(bytes, 128)));
+  return static_cast<int>(hn::ReduceSum(hn::Full128<uint64_t>(), halves)) - 16 * 128;
+}
+
+void store_super_block(const float* values, SuperBlockSpan& span) {
+  span.scale = quantize<kSpan>(values, span.codes);
+  const auto place = [](int index) { return (index & ~3) | (index & 1) << 1 | (index & 2) >> 1; };
+  for (int block = 0; block < kSpan / 32; ++block) {
+    const int first = sum_of_16(span.codes + 32 * block);
+    const int second = sum_of_16(span.codes + 32 * block + 16);
+    span.sums_of_16[place(2 * block)] = static_cast<int16_t>(first);
+    span.sums_of_16[place(2 * block + 1)] = static_cast<int16_t>(second);
+    span.sums_of_32[place(block)] = static_cast<int16_t>(first + second);
+  }
+}
+
+void store_blocks(const float* values, int count, bool transposed, BlockSpan& span) {
+  for (int block = 0; block < count / 32; ++block) {
+    int8_t* codes = span.codes + 32 * block;
+    span.scales[block] = quantize<32>(values + 32 * block, codes);
+    span.negated_sums[block] = -sum_of_16(codes) - sum_of_16(codes + 16);
+  }
+  if (!transposed) return;
+  const auto order = hn::Dup128VecFromValues(kRun, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  for (int i = 0; i < count; i += 16) {
+    hn::Store(hn::TableLookupBytes(hn::Load(kRun, span.codes + i), order), kRun, span.codes + i);
+  }
+}
+
+}  // namespace
+
+void store_activations(std::span<const float> values, const Activations& to, int row, int first_span) {
+  for (size_t done = 0; done < values.size(); done += kSpan) {
+    const int count = std::min<int>(kSpan, values.size() - done);
+    std::byte* span = to.at(first_span++, row);
+    if (to.format == ActivationFormat::kFloat) {
+      std::memcpy(span, &values[done], count * sizeof(float));
+    } else if (to.format == ActivationFormat::kSuperBlock) {
+      store_super_block(&values[done], *reinterpret_cast<SuperBlockSpan*>(span));
+    } else {
+      store_blocks(&values[done], count, to.format == ActivationFormat::kTransposedBlock,
+                   *reinterpret_cast<BlockSpan*>(span));
+    }
+  }
+}
+
+}  // namespace gallop::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gallop::kernels {
+
+HWY_EXPORT(store_activations);
+
+void store_activations(std::span<const float> values, const Activations& to, int row, int first_span) {
+  HWY_DYNAMIC_DISPATCH(store_activations)(values, to, row, first_span);
+}
+
+}  // namespace gallop::kernels
+#endif

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/tile.h"
+
+// Weight types in families of one file each, so that they compile side by side.
+namespace gallop::kernels {
+
+std::optional<TileKernel> find_float_kernel(TensorType type);
+std::optional<TileKernel> find_block_kernel(TensorType type);
+std::optional<TileKernel> find_k_kernel(TensorType type);
+std::optional<TileKernel> find_ternary_kernel(TensorType type);
+
+}  // namespace gallop::kernels

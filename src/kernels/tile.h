@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "kernels/activations.h"
+#include "weights/tensor_type.h"
+
+// A tile is a few rows of a matrix, interleaved so that each lane of a vector holds 4 bytes of a different row, and a
+// product needs no horizontal sum. It has two vectors' worth of rows, and takes exactly as many bytes as in the file.
+//
+// For each block of columns it stores word 0 of every row's block, then word 1, and so on. Where the size of a block
+// leaves two bytes over, they are its f16 scale, and those of all rows come last.
+namespace gallop::kernels {
+
+inline constexpr int kMaxTileRows = 32;
+
+// Sets sums[i * tile rows + j] to row j of the tile times row i of `x`, in an order of summation that depends on
+// nothing but the instruction set. Meanwhile prefetches as many bytes as the tile has, from `ahead` on.
+using TileProduct = void (*)(const std::byte* tile, const Activations& x, float* sums, const std::byte* ahead);
+
+// How one weight type is tiled and multiplied on this processor.
+struct TileKernel {
+  TileProduct multiply;
+  ActivationFormat format;
+  int rows;
+  int block_weights;
+  int block_bytes;
+  bool scale_first;  // Whether the two odd bytes, if any, begin the file's block or end it.
+
+  size_t row_bytes(int columns) const { return size_t{1} * columns / block_weights * block_bytes; }
+  size_t tile_bytes(int columns) const { return rows * row_bytes(columns); }
+
+  // Copies `count` rows in the file's layout into a tile, from its row `first` on.
+  void pack(const std::byte* from, int columns, std::byte* tile, int first, int count) const;
+  void unpack(const std::byte* tile, int row, int columns, std::byte* to) const;
+};
+
+// Nothing if the type has no unpacker.
+std::optional<TileKernel> find_tile_kernel(TensorType type);
+
+// Such as "AVX2".
+const char* instruction_set();
+
+}  // namespace gallop::kernels
