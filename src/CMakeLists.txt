@@ -36,6 +36,10 @@ gallop_layer(apps gallop_server CLI11::CLI11)
 target_compile_definitions(gallop_base PRIVATE GALLOP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(gallop_backend PRIVATE GALLOP_GGML_BACKENDS="${GGML_LIB_DIR}")
 target_compile_options(gallop_kernels PRIVATE -O3)
+# Each instruction set multiplies the build time. SVE's vectors cannot form arrays.
+set(instruction_sets HWY_AVX3_DL HWY_AVX2 HWY_SSE2 HWY_NEON_BF16 HWY_NEON HWY_NEON_WITHOUT_AES HWY_EMU128 HWY_SCALAR)
+list(JOIN instruction_sets "|" instruction_sets)
+target_compile_definitions(gallop_kernels PUBLIC "HWY_DISABLED_TARGETS=(~(${instruction_sets}))")
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.cc)
 add_executable(gallop main.cc)
