@@ -35,8 +35,9 @@ void for_each_piece(const TileKernel& kernel, int columns, int first, int count,
 }  // namespace
 
 void TileKernel::pack(const std::byte* from, int columns, std::byte* tile, int first, int count) const {
-  for_each_piece(*this, columns, first, count,
-                 [=](size_t in_rows, size_t in_tile, size_t size) { std::memcpy(tile + in_tile, from + in_rows, size); });
+  for_each_piece(*this, columns, first, count, [=](size_t in_rows, size_t in_tile, size_t size) {
+    std::memcpy(tile + in_tile, from + in_rows, size);
+  });
 }
 
 void TileKernel::unpack(const std::byte* tile, int row, int columns, std::byte* to) const {

@@ -137,9 +137,8 @@ class BlockProduct {
     HWY_UNROLL(1)
     for (unsigned group = 0; group < groups_; ++group) {
       const std::byte* block = weights_ + group / kGroupsInBlock * kTileRows * Type::kBlockBytes;
-      const auto codes = [&](int quad, int side) HWY_ATTR {
-        return Type::codes(Block{block, side}, group % kGroupsInBlock, quad);
-      };
+      const auto codes = [&](int quad, int side)
+                             HWY_ATTR { return Type::codes(Block{block, side}, group % kGroupsInBlock, quad); };
       VI32 totals[kRows][2];
       HWY_UNROLL(16)
       for (int row = 0; row < kRows; ++row) totals[row][0] = totals[row][1] = offset_total(x[row], group);
@@ -198,8 +197,12 @@ void multiply_tile(const std::byte* tile, const Activations& x, float* sums, con
 template <class Type, class SpanProduct = std::conditional_t<Type::kFormat == ActivationFormat::kSuperBlock,
                                                              SuperBlockProduct<Type>, BlockProduct<Type>>>
 constexpr TileKernel kernel_of() {
-  return {multiply_tile<Type, SpanProduct>, Type::kFormat,     kTileRows,
-          Type::kBlockWeights,              Type::kBlockBytes, Type::kScaleFirst};
+  return {multiply_tile<Type, SpanProduct>,
+          Type::kFormat,
+          kTileRows,
+          Type::kBlockWeights,
+          Type::kBlockBytes,
+          Type::kScaleFirst};
 }
 
 // What the unpackers of a family have in common.

@@ -31,8 +31,8 @@ struct Q10 : BlockType<128, 18, 2, 1> {
     const auto low = hn::Dup128VecFromValues(kU8, 0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13);
     const VU32 order = hn::BitCast(kU32, hn::Add(low, hn::Set(kU8, quad / 4 * 2)));
     const VU32 doubled = hn::TableLookupBytes(block.word(group), order);
-    const VU32 nibbles = hn::BitwiseIfThenElse(hn::Set(kU32, 0x00FF00FF), hn::ShiftLeft<1>(doubled),
-                                               hn::ShiftRight<3>(doubled));
+    const VU32 nibbles =
+        hn::BitwiseIfThenElse(hn::Set(kU32, 0x00FF00FF), hn::ShiftLeft<1>(doubled), hn::ShiftRight<3>(doubled));
     return hn::And(hn::ShiftRightSame(nibbles, quad % 4), Block::every_byte(2));
   }
 };
@@ -46,7 +46,8 @@ struct Tq20 : BlockType<256, 66, 3, 1> {
   }
 };
 
-// Five base-3 digits to a byte: digit n of x is (x * 3^n mod 256) * 3 / 256. The last word has two bytes, then the scale.
+// Five base-3 digits to a byte: digit n of x is (x * 3^n mod 256) * 3 / 256. The last word has two bytes, then the
+// scale.
 struct Ptq10 : BlockType<128, 28, 2, 1> {
   struct Place {
     int word;
@@ -67,7 +68,8 @@ struct Ptq10 : BlockType<128, 28, 2, 1> {
     auto bytes = hn::BitCast(kU16, block.word(place.word));
     if (quad >= 6 && group == 3) bytes = hn::DupEven(bytes);
     const auto powers = hn::BitCast(kU16, hn::Set(kU32, place.powers));
-    const auto digit = [&](auto high_bytes) HWY_ATTR { return hn::MulHigh(hn::Mul(high_bytes, powers), hn::Set(kU16, 3)); };
+    const auto digit = [&](auto high_bytes)
+                           HWY_ATTR { return hn::MulHigh(hn::Mul(high_bytes, powers), hn::Set(kU16, 3)); };
     const auto odd = digit(hn::And(bytes, hn::Set(kU16, 0xFF00)));
     return hn::BitCast(kU32, hn::Or(digit(hn::ShiftLeft<8>(bytes)), hn::ShiftLeft<8>(odd)));
   }
@@ -93,7 +95,9 @@ namespace gallop::kernels {
 
 HWY_EXPORT(find_ternary_kernel);
 
-std::optional<TileKernel> find_ternary_kernel(TensorType type) { return HWY_DYNAMIC_DISPATCH(find_ternary_kernel)(type); }
+std::optional<TileKernel> find_ternary_kernel(TensorType type) {
+  return HWY_DYNAMIC_DISPATCH(find_ternary_kernel)(type);
+}
 
 }  // namespace gallop::kernels
 #endif
