@@ -1,13 +1,9 @@
 #include "apps/serve.h"
 
-#include <atomic>
-#include <chrono>
-#include <csignal>
-#include <cstdlib>
 #include <optional>
-#include <thread>
 
 #include "base/log.h"
+#include "base/stop_signal.h"
 #include "base/version.h"
 #include "server/api.h"
 #include "server/http.h"
@@ -15,14 +11,6 @@
 
 namespace gallop {
 namespace {
-
-std::atomic<bool> serving = false;
-
-// A signal ends the serving. Before that, or as a second signal, it ends the process: a load cannot be interrupted, and
-// leaves nothing behind that a restart would trip over.
-void on_signal(int /*signal*/) {
-  if (!serving.exchange(false)) std::_Exit(EXIT_SUCCESS);
-}
 
 void check(const ServeOptions& options) {
   if (options.target.path.empty() && options.target.hub.repo.empty()) {
@@ -55,8 +43,8 @@ void announce(const std::string& url, bool needs_key) {
 
 void run_serve(ServeOptions options) {
   check(options);
-  std::signal(SIGINT, on_signal);
-  std::signal(SIGTERM, on_signal);
+  // A load cannot be interrupted, and leaves nothing behind that a restart would trip over.
+  exit_on_stop_signal();
 
   std::optional<Engine> engine;  // Declared first, to outlive the threads that use it.
   Api api(options.api_keys);
@@ -71,9 +59,7 @@ void run_serve(ServeOptions options) {
   options.model.slots = options.engine.slots;
   api.open(*engine, std::move(options.model));
 
-  serving = true;
-  announce(http.url(), !options.api_keys.empty());
-  while (serving) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  await_stop_signal([&] { announce(http.url(), !options.api_keys.empty()); });
   log::info("shutting down");
   api.close();
 }

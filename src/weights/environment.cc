@@ -1,9 +1,9 @@
 #include "weights/environment.h"
 
-#include <cstdlib>
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "weights/json_node.h"
 #include "weights/names.h"
 
@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 std::optional<std::string> first_set(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    if (const char* value = std::getenv(name); value && *value) return value;
+    if (auto value = environment_variable(name)) return value;
   }
   return std::nullopt;
 }

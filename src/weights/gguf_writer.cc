@@ -4,8 +4,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/partial_file.h"
 #include "weights/gguf_value.h"
-#include "weights/partial_file.h"
 
 namespace gallop {
 namespace {

@@ -1,13 +1,12 @@
 #include "weights/progress.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <format>
 #include <utility>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 
 namespace gallop {
@@ -21,7 +20,7 @@ constexpr const char* kClearLine = "\r\x1b[K";
 }  // namespace
 
 Progress::Progress(std::string label, uint64_t total_bytes, uint64_t done_bytes)
-    : label_(std::move(label)), total_(total_bytes), done_at_start_(done_bytes), on_terminal_(isatty(STDERR_FILENO)) {
+    : label_(std::move(label)), total_(total_bytes), done_at_start_(done_bytes), on_terminal_(stderr_is_terminal()) {
   log::info("{} ({})", label_, format_bytes(total_));
 }
 

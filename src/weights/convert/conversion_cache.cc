@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "base/log.h"
+#include "base/partial_file.h"
 #include "weights/convert/checkpoint.h"
 #include "weights/digest.h"
 #include "weights/environment.h"
-#include "weights/partial_file.h"
 
 namespace gallop::convert {
 namespace {

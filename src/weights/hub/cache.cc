@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/partial_file.h"
 #include "weights/environment.h"
 #include "weights/json_node.h"
-#include "weights/partial_file.h"
 
 namespace gallop::hub {
 namespace {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/partial_file.h"
 #include "base/text.h"
 #include "weights/byte_reader.h"
 #include "weights/digest.h"
@@ -13,7 +14,6 @@
 #include "weights/hub/http.h"
 #include "weights/json_node.h"
 #include "weights/names.h"
-#include "weights/partial_file.h"
 #include "weights/progress.h"
 
 namespace gallop::hub {

@@ -1,4 +1,4 @@
-#include "weights/partial_file.h"
+#include "base/partial_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -40,8 +40,9 @@ bool still_names(const fs::path& path, int descriptor) {
 fs::path replaceable(const fs::path& path) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status))
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
     fail("cannot write {}: it is not a plain file", path.string());
+  }
   return path;
 }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+// A stop signal is SIGINT or SIGTERM.
+namespace gallop {
+
+// From now on a stop signal ends the process at once and with success, unless `await_stop_signal` takes it.
+void exit_on_stop_signal();
+
+// Calls `ready`, then returns at the first stop signal since just before that call. A second one ends the process.
+void await_stop_signal(const std::function<void()>& ready);
+
+}  // namespace gallop
