@@ -1,0 +1,266 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backend/cpu/step.h"
+#include "kernels/attention.h"
+#include "kernels/elementwise.h"
+
+namespace gallop::cpu {
+
+void RopeTable::prepare(const Rope& rope, std::span<const int> positions) {
+  if (std::exchange(rope_, &rope) == &rope) return;
+  cosines_.clear();
+  sines_.clear();
+  for (const int position : positions) {
+    for (const float frequency : rope.frequencies) {
+      const float angle = static_cast<float>(position) * frequency;
+      cosines_.push_back(rope.magnitude * std::cos(angle));
+      sines_.push_back(rope.magnitude * std::sin(angle));
+    }
+  }
+}
+
+void RopeTable::rotate(int row, float* head) const {
+  const size_t pairs = rope_->frequencies.size();
+  kernels::rotate_pairs(head, {cosines_.data() + row * pairs, pairs}, sines_.data() + row * pairs,
+                        rope_->adjacent_pairs);
+}
+
+namespace {
+
+using kernels::kPageSlots;
+using kernels::kSegment;
+using kernels::Softmax;
+
+constexpr int kMaxQueries = 48;
+constexpr int kTasksPerThread = 8;
+
+// Queries that share one trip through a cached head: the heads of its group, in some rows of a lane. They are numbered
+// by row, then head.
+struct Unit {
+  const Lane* lane;
+  int kv_head;
+  int first, count;
+  int slots;  // That any of them sees.
+};
+
+// The softmaxes of a unit's queries, and their sums of values.
+struct Partial {
+  Softmax* softmaxes;
+  float* sums;
+};
+
+class AttentionStep final : public Step {
+ public:
+  AttentionStep(const Attention& op, const RuntimeOptions& options)
+      : op_(op),
+        head_size_(op.params.head_size),
+        group_(op.params.heads / op.params.kv_heads),
+        format_(head_size_, options.key_type, options.value_type),
+        cache_bytes_(format_.bytes() * op.params.kv_heads * Sequences::page_count(options)),
+        cache_(cache_bytes_) {}
+
+  size_t state_bytes() const override { return cache_bytes_; }
+
+  void run(const Frame& frame) override {
+    ThreadPool& pool = frame.workspace.pool;
+    const int kv_heads = op_.params.kv_heads;
+    frame.rope.prepare(*op_.params.rope, frame.pass.positions);
+    pool.for_each(static_cast<int>(frame.pass.lanes.size()) * kv_heads,
+                  [&](int task) { store(frame, frame.pass.lanes[task / kv_heads], task % kv_heads); });
+
+    const int segments = plan_units(frame.pass);
+    const int units = static_cast<int>(units_.size());
+    if (segments > 1 && units < kTasksPerThread * pool.size()) return share_out_segments(frame, segments);
+    pool.for_each(units, [&](int index, int thread) {
+      const Unit& unit = units_[index];
+      float* scratch = thread_scratch(frame, thread);
+      const Partial total = partial_at(scratch + work_floats(), 0);
+      const Partial next = partial_at(scratch + work_floats(), 1);
+      const kernels::Activations queries = read_queries(frame, unit, thread);
+      clear(unit, total);
+      for (int segment = 0; segment * kSegment < unit.slots; ++segment) {
+        attend(unit, queries, segment, scratch, next);
+        fold(unit, total, next);
+      }
+      finish(frame, unit, total);
+    });
+  }
+
+ private:
+  std::byte* page(const Lane& lane, int kv_head, int slot) const {
+    return cache_.data() +
+           (size_t{1} * lane.pages[slot / kPageSlots] * op_.params.kv_heads + kv_head) * format_.bytes();
+  }
+
+  void read_head(const float* from, const std::optional<Norm>& norm, const Frame& frame, int row, float* to) const {
+    if (norm) {
+      kernels::rms_norm({from, from + head_size_}, norm->weight, norm->epsilon, to);
+    } else {
+      std::copy_n(from, head_size_, to);
+    }
+    frame.rope.rotate(row, to);
+  }
+
+  void store(const Frame& frame, const Lane& lane, int kv_head) const {
+    const int settled = lane.start - static_cast<int>(lane.accepted.size());
+    for (int to = settled; to < lane.start; ++to) {
+      const int from = settled + lane.accepted[to - settled];
+      if (from != to)
+        format_.copy(page(lane, kv_head, from), from % kPageSlots, page(lane, kv_head, to), to % kPageSlots);
+    }
+    std::array<float, kernels::kMaxHeadSize> key, value;
+    for (int i = 0; i < lane.rows(); ++i) {
+      const int row = lane.first_row + i;
+      read_head(frame[op_.key][row] + kv_head * head_size_, op_.params.key_norm, frame, row, key.data());
+      std::copy_n(frame[op_.value][row] + kv_head * head_size_, head_size_, value.data());
+      format_.store(std::span(key).first(head_size_), std::span(value).first(head_size_),
+                    page(lane, kv_head, lane.slot(i)), lane.slot(i) % kPageSlots);
+    }
+  }
+
+  // Returns the most segments that a unit has.
+  int plan_units(const Pass& pass) {
+    units_.clear();
+    int slots = 0;
+    for (const Lane& lane : pass.lanes) {
+      const int queries = lane.rows() * group_;
+      for (int kv_head = 0; kv_head < op_.params.kv_heads; ++kv_head) {
+        for (int first = 0; first < queries; first += kMaxQueries) {
+          const int count = std::min(kMaxQueries, queries - first);
+          units_.push_back({&lane, kv_head, first, count, lane.slot((first + count - 1) / group_) + 1});
+          slots = std::max(slots, units_.back().slots);
+        }
+      }
+    }
+    return divide_up(slots, kSegment);
+  }
+
+  // With few units, threads take segments. They go in waves, so that few partial results wait to be folded.
+  void share_out_segments(const Frame& frame, int segments) const {
+    ThreadPool& pool = frame.workspace.pool;
+    const int units = static_cast<int>(units_.size());
+    const int wave = std::min(segments, divide_up(4 * kTasksPerThread * pool.size(), units));
+    float* partials = frame.workspace.shared[0].reserve<float>(units * (wave + 1) * partial_floats());
+    for (int first = 0; first < segments; first += wave) {
+      const int count = std::min(wave, segments - first);
+      pool.for_each(units * count, [&](int task, int thread) {
+        const Unit& unit = units_[task / count];
+        const int segment = first + task % count;
+        if (segment * kSegment >= unit.slots) return;
+        attend(unit, read_queries(frame, unit, thread), segment, thread_scratch(frame, thread),
+               partial_at(partials, units + task));
+      });
+      pool.for_each(units, [&](int index) {
+        const Unit& unit = units_[index];
+        const Partial total = partial_at(partials, index);
+        if (first == 0) clear(unit, total);
+        for (int i = 0; i < count && (first + i) * kSegment < unit.slots; ++i) {
+          fold(unit, total, partial_at(partials, units + index * count + i));
+        }
+        if (first + count == segments) finish(frame, unit, total);
+      });
+    }
+  }
+
+  size_t work_floats() const { return kernels::segment_scratch(kMaxQueries, head_size_); }
+  size_t partial_floats() const { return size_t{kMaxQueries} * (head_size_ + 2); }
+
+  float* thread_scratch(const Frame& frame, int thread) const {
+    return frame.workspace.of_thread[thread].floats.reserve<float>(work_floats() + 2 * partial_floats());
+  }
+
+  Partial partial_at(float* partials, int index) const {
+    float* start = partials + index * partial_floats();
+    return {reinterpret_cast<Softmax*>(start), start + 2 * kMaxQueries};
+  }
+
+  int row_of(const Unit& unit, int query) const { return unit.lane->first_row + (unit.first + query) / group_; }
+  int head_of(const Unit& unit, int query) const { return unit.kv_head * group_ + (unit.first + query) % group_; }
+  std::span<float> sum_of(Partial partial, int query) const {
+    return std::span(partial.sums + query * head_size_, head_size_);
+  }
+
+  // A gate, if there is one, follows it.
+  const float* query_of(const Frame& frame, const Unit& unit, int query) const {
+    return frame[op_.query][row_of(unit, query)] + head_of(unit, query) * head_size_ * (op_.params.gated ? 2 : 1);
+  }
+
+  kernels::Activations read_queries(const Frame& frame, const Unit& unit, int thread) const {
+    kernels::Activations queries{format_.key_kernel().format, head_size_, unit.count};
+    queries.data = frame.workspace.of_thread[thread].bytes.reserve(queries.bytes());
+    std::array<float, kernels::kMaxHeadSize> floats;
+    const std::span head = std::span(floats).first(head_size_);
+    for (int query = 0; query < unit.count; ++query) {
+      read_head(query_of(frame, unit, query), op_.params.query_norm, frame, row_of(unit, query), head.data());
+      kernels::scale(head, 1 / std::sqrt(static_cast<float>(head_size_)));
+      format_.transform_key(head);
+      kernels::store_activations(head, queries, query);
+    }
+    return queries;
+  }
+
+  static kernels::Sight sight_of(const Lane& lane, int slot, int begin) {
+    if (slot < lane.length()) return {std::min(slot + 1 - begin, kSegment), 0};
+    uint64_t seen = 0;
+    int position = lane.length();
+    for (uint64_t rest = lane.lineages[slot - lane.length()]; rest != 0; rest &= rest - 1, ++position) {
+      if (position >= begin && position < begin + kSegment) seen |= rest & -rest;
+    }
+    return {std::min(lane.length() - begin, kSegment), seen};
+  }
+
+  void attend(const Unit& unit, const kernels::Activations& queries, int segment, float* scratch,
+              Partial result) const {
+    const Lane& lane = *unit.lane;
+    const int begin = segment * kSegment;
+    const bool reaches_drafts = lane.length() < begin + kSegment;
+    const int slots = std::min(unit.slots - begin, reaches_drafts ? kernels::kMaxSegmentSlots : kSegment);
+    std::array<const std::byte*, kernels::kMaxSegmentSlots / kPageSlots> pages;
+    for (int slot = 0; slot < slots; slot += kPageSlots)
+      pages[slot / kPageSlots] = page(lane, unit.kv_head, begin + slot);
+    std::array<kernels::Sight, kMaxQueries> sights;
+    for (int query = 0; query < unit.count; ++query) {
+      sights[query] = sight_of(lane, lane.slot((unit.first + query) / group_), begin);
+    }
+    kernels::attend({format_, pages, slots, queries, sights, scratch}, result.softmaxes, result.sums);
+  }
+
+  void clear(const Unit& unit, Partial total) const {
+    std::fill_n(total.softmaxes, unit.count, Softmax());
+    std::fill_n(total.sums, unit.count * head_size_, 0.0F);
+  }
+
+  void fold(const Unit& unit, Partial total, Partial next) const {
+    for (int query = 0; query < unit.count; ++query) {
+      kernels::fold(total.softmaxes[query], sum_of(total, query), next.softmaxes[query], sum_of(next, query).data());
+    }
+  }
+
+  void finish(const Frame& frame, const Unit& unit, Partial total) const {
+    for (int query = 0; query < unit.count; ++query) {
+      const std::span sum = sum_of(total, query);
+      kernels::scale(sum, 1 / total.softmaxes[query].weight);
+      format_.transform_value(sum);
+      if (op_.params.gated) kernels::multiply_by_sigmoid(sum, query_of(frame, unit, query) + head_size_, sum.data());
+      std::ranges::copy(sum, frame[op_.out][row_of(unit, query)] + head_of(unit, query) * head_size_);
+    }
+  }
+
+  const Attention& op_;
+  int head_size_;
+  int group_;
+  kernels::PageFormat format_;
+  size_t cache_bytes_;
+  Memory cache_;
+  std::vector<Unit> units_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const Attention& op, const StepContext& context) {
+  return std::make_unique<AttentionStep>(op, context.options);
+}
+
+}  // namespace gallop::cpu

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/cpu/projection.h"
+#include "backend/cpu/sequences.h"
+#include "backend/cpu/weights.h"
+#include "backend/cpu/workspace.h"
+#include "backend/program.h"
+
+namespace gallop::cpu {
+
+// The angles of RoPE for the rows of a pass, worked out once for all the layers that share them.
+class RopeTable {
+ public:
+  void forget() { rope_ = nullptr; }
+  void prepare(const Rope& rope, std::span<const int> positions);
+  void rotate(int row, float* head) const;
+
+ private:
+  const Rope* rope_ = nullptr;
+  std::vector<float> cosines_, sines_;
+};
+
+// A pass, on its way through the ops.
+struct Frame {
+  const Pass& pass;
+  int rows;  // After the last op with state, only those with logits.
+  std::span<const Rows> values;
+  Workspace& workspace;
+  RopeTable& rope;
+
+  Rows operator[](Value value) const { return values[value.id]; }
+  InputRows operator[](const Input& input) const {
+    return {(*this)[input.value], input.gate ? (*this)[*input.gate] : Rows()};
+  }
+};
+
+// An op, ready to run, with whatever it remembers of the sequences. The op must outlive it.
+class Step {
+ public:
+  virtual ~Step() = default;
+  virtual void run(const Frame& frame) = 0;
+  // With the context full.
+  virtual size_t state_bytes() const { return 0; }
+};
+
+struct StepContext {
+  Weights& weights;
+  const RuntimeOptions& options;
+};
+
+std::unique_ptr<Step> make_step(const Embed& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const Project& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const Attention& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const DeltaNet& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const Experts& op, const StepContext& context);
+
+}  // namespace gallop::cpu
