@@ -10,7 +10,7 @@ dependencies:
   - ninja
   - ccache
   - pkg-config
-  - clang-tools
+  - clang-tools 22.*
   # Libraries
   - libhwy 1.4.*
   - llama.cpp 9222 cpu*
@@ -37,5 +37,5 @@ dependencies:
   - sentencepiece
   - jinja2
   - gguf
-  - ruff
-  - mypy
+  - ruff 0.16.*
+  - mypy 1.20.*
