@@ -23,7 +23,7 @@ build-tests: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD)
 
 test-quick: build-tests $(REFERENCE)
-	$(IN_ENV) ctest --test-dir $(BUILD) --output-on-failure
+	$(IN_ENV) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
 test: test-quick $(TEST_MODEL)
 	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q
@@ -33,7 +33,7 @@ lint: $(BUILD)/build.ninja
 	$(IN_ENV) ruff format --check .
 	$(IN_ENV) ruff check .
 	$(IN_ENV) mypy
-	$(IN_ENV) run-clang-tidy -quiet -p $(BUILD)
+	scripts/tidy $(BUILD)
 
 format: $(ENV)
 	$(IN_ENV) clang-format -i $(CXX_FILES)
