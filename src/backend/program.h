@@ -27,7 +27,7 @@ struct Fold {
 
 // y = scale * (tensor x) + bias. The tensor's bytes stay in the model's file, which must outlive every runtime.
 struct Matrix {
-  Tensor tensor;  // {inputs, outputs}, or {inputs, outputs, experts}.
+  Tensor tensor;                     // {inputs, outputs}, or {inputs, outputs, experts}.
   std::vector<float> bias;           // Empty, or one for each output.
   std::vector<float> scales;         // Empty, or one for each expert; a plain matrix is one expert.
   std::shared_ptr<const Fold> fold;  // Matrices with the same transform share the pointer.
