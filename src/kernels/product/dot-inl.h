@@ -67,7 +67,7 @@ HWY_INLINE VI16 multiply_pairs(VU32 codes, hn::Vec<decltype(kI8)> x) {
   if constexpr (kMaxCode == kSignedCodes) {
     const auto weights = hn::BitCast(kI8, codes);
     return hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, hn::Abs(weights)),
-                                      hn::IfNegativeThenNegOrUndefIfZero(x, weights));
+                                      hn::IfNegativeThenNegOrUndefIfZero(weights, x));
   } else {
     return hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, codes), x);
   }
