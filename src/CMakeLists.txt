@@ -13,8 +13,7 @@ find_package(utf8proc REQUIRED)
 # A folder is one library, which sees only the layers and packages named after it.
 function(gallop_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
-  add_library(gallop_${name} STATIC ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/base/error.h)
-  set_target_properties(gallop_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  add_library(gallop_${name} STATIC ${sources})
   target_include_directories(gallop_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(gallop_${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
   target_link_libraries(gallop_${name} PUBLIC ${ARGN})
@@ -41,8 +40,6 @@ set(instruction_sets HWY_AVX3_DL HWY_AVX2 HWY_SSE2 HWY_NEON_BF16 HWY_NEON HWY_NE
 list(JOIN instruction_sets "|" instruction_sets)
 target_compile_definitions(gallop_kernels PUBLIC "HWY_DISABLED_TARGETS=(~(${instruction_sets}))")
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.cc)
 add_executable(gallop main.cc)
 target_link_libraries(gallop PRIVATE gallop_apps)
 set_target_properties(gallop PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-endif()

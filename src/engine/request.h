@@ -45,13 +45,14 @@ struct Stats {
   int reply_tokens = 0;
   double reply_ms = 0;               // From the first token to the last.
   int steps = 0;                     // Passes of the model after the first token.
-  double plain_step_ms = 0;          // The measured cost of a pass of one row: what a token costs without drafts.
+  double plain_step_ms = 0;          // The measured cost of those passes without their drafts, on average.
   std::vector<SourceStats> sources;  // Empty while speculation is off.
 
   int drafted() const;
   int accepted() const;
   double tokens_per_step() const;
   double speedup() const;  // Over plain decoding.
+  std::string summary() const;
 };
 
 enum class StopReason { kEndOfTurn, kStopString, kLength, kFailure };

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/runtime.h"
+#include "engine/job.h"
+#include "engine/speculator.h"
+
+namespace gallop {
+
+// One of the runtime's sequences.
+struct Slot {
+  int sequence = 0;
+  std::vector<Token> cached;  // What the runtime has committed. While there is a job, the start of its context.
+  int observed = 0;           // How much of the job's context the drafters have seen.
+  int64_t started = 0;        // The number of the last job to start here.
+  std::unique_ptr<Job> job;
+  Proposal proposal;
+
+  std::span<const Token> unread() const { return job->context().subspan(cached.size()); }
+  bool is_replying() const { return job->stats().reply_tokens > 0 && unread().size() == 1; }
+};
+
+// The one decode step: propose, plan, verify, walk the trees with the samplers, commit.
+class Decoder {
+ public:
+  Decoder(Runtime& runtime, Speculator& speculator) : runtime_(runtime), speculator_(speculator) {}
+
+  // Advances the jobs of `slots`, which are oldest first, by one pass. Each may gain up to `room` drafts.
+  void step(std::span<Slot* const> slots, int room);
+  // Forgets all but at most `length` tokens.
+  void truncate(Slot& slot, int length);
+
+ private:
+  Load gather(std::span<Slot* const> slots, int room);
+  void settle(Slot& slot, const Branch& branch, const Logits& logits, int first_row);
+  void walk(Slot& slot, const Logits& logits, int first_row);
+  void report(Slot& slot, const Logits& logits, int first_row, Token before_root);
+
+  Runtime& runtime_;
+  Speculator& speculator_;
+  // For one step; members only so that their memory is reused.
+  std::vector<Slot*> passengers_;
+  std::vector<Branch> branches_;
+  std::vector<Proposal*> proposals_;
+  std::vector<int> path_;
+  std::vector<VerifiedRow> rows_;
+};
+
+}  // namespace gallop

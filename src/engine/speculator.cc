@@ -1,0 +1,170 @@
+#include "engine/speculator.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "backend/runtime.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+
+namespace gallop {
+namespace {
+
+constexpr int kMaxNodes = 512;
+constexpr float kLeastToVerify = 0.01F;
+constexpr float kLeastToContinue = 0.06F;
+constexpr float kLeastToPayFor = 0.15F;
+constexpr size_t kMostInRound = 4;
+
+}  // namespace
+
+void Proposal::reset(const DraftRequest& request) {
+  static_cast<DraftRequest&>(draft) = request;
+  draft.tree.reset(request.context.back());
+  nodes.clear();
+  tokens.clear();
+  parents.clear();
+}
+
+int Proposal::index_of(int node) const {
+  const auto found = std::ranges::find(nodes, node);
+  return found == nodes.end() ? -1 : static_cast<int>(found - nodes.begin());
+}
+
+Speculator::Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks)
+    : sources_(std::move(sources)), planner_(target_costs), takes_forks_(takes_forks) {}
+
+void Speculator::propose(std::span<Proposal* const> proposals, const Load& load) {
+  plan_ = {};
+  drafting_ = !proposals.empty() && !planner_.wants_plain_step(load);
+  if (!drafting_) return;
+  grow_cheaply(proposals);
+  rank(proposals, load);
+  for (int source = 0; source < std::ssize(sources_); ++source) {
+    while (sources_[source].account && run_round(source, proposals, load)) continue;
+  }
+  for (const auto [reach, proposal, node] : std::span(choices_).first(plan_.drafts)) {
+    proposal->parents.push_back(proposal->index_of(proposal->draft.tree[node].parent));
+    proposal->tokens.push_back(proposal->draft.tree[node].token);
+    proposal->nodes.push_back(node);
+  }
+}
+
+void Speculator::grow_cheaply(std::span<Proposal* const> proposals) {
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (int source = 0; source < std::ssize(sources_); ++source) {
+      if (sources_[source].account || !find_frontiers(source, proposals, kLeastToContinue, kMaxNodes)) continue;
+      consult(source);
+      grew = true;
+    }
+  }
+}
+
+bool Speculator::run_round(int source, std::span<Proposal* const> proposals, const Load& load) {
+  const size_t most = std::clamp<size_t>(kMaxPassRows / proposals.size(), 1, kMostInRound);
+  if (!find_frontiers(source, proposals, kLeastToPayFor, most)) return false;
+  DraftRound round{.first = asked_.front()->frontier.front() == TokenTree::kRoot};
+  for (const Draft* draft : asked_) {
+    round.rows += static_cast<int>(draft->frontier.size());
+    round.backlog += sources_[source].drafter->backlog(*draft);
+    for (const int node : draft->frontier) round.openness += draft->tree[node].reach * draft->tree.openness(node);
+  }
+  DrafterAccount& account = *sources_[source].account;
+  if (!account.approves(round, planner_.tokens_per_ms(load))) return false;
+
+  const double gain_before = plan_.gain;
+  const Stopwatch stopwatch;
+  consult(source);
+  const double ms = stopwatch.elapsed_ms();
+  grow_cheaply(proposals);
+  rank(proposals, load);
+  account.record(round, plan_.gain - gain_before, ms);
+  return true;
+}
+
+// A parent is likelier than its child, and is made before it, so it sorts first.
+bool Speculator::find_frontiers(int source, std::span<Proposal* const> proposals, float least_reach, size_t most) {
+  asked_.clear();
+  if (sources_[source].broken) return false;
+  for (Proposal* proposal : proposals) {
+    Draft& draft = proposal->draft;
+    const TokenTree& tree = draft.tree;
+    draft.frontier.clear();
+    size_t room = sources_[source].account ? kMaxDrafts : kMaxNodes;
+    for (int node = 0; node < tree.size() && tree.size() < kMaxNodes; ++node) {
+      if (tree[node].has_consulted(source)) {
+        --room;
+      } else if (tree[node].reach >= least_reach && tree[node].depth < draft.max_depth) {
+        draft.frontier.push_back(node);
+      }
+    }
+    std::ranges::sort(draft.frontier, {}, [&](int node) { return std::pair(-tree[node].reach, node); });
+    draft.frontier.resize(std::min({draft.frontier.size(), most, room}));
+    if (!draft.frontier.empty()) asked_.push_back(&draft);
+  }
+  return !asked_.empty();
+}
+
+void Speculator::consult(int source) {
+  try {
+    sources_[source].drafter->propose(asked_, source);
+  } catch (const Error& error) {
+    sources_[source].broken = true;
+    log::warning("{} is switched off: {}", sources_[source].drafter->name(), error.what());
+  }
+  for (Draft* draft : asked_) {
+    for (const int node : draft->frontier) {
+      draft->tree[node].consulted |= 1 << source;
+      calibrator_.score(draft->tree, node, draft->sampling->greedy());
+    }
+    draft->tree.update_reach();
+  }
+}
+
+void Speculator::rank(std::span<Proposal* const> proposals, const Load& load) {
+  const auto order = [](const Choice& choice) { return std::tuple(-choice.reach, choice.node, choice.proposal); };
+  choices_.clear();
+  for (Proposal* proposal : proposals) {
+    const TokenTree& tree = proposal->draft.tree;
+    const auto first = std::ssize(choices_);
+    for (int node = 1; node < tree.size(); ++node) {
+      if (tree[node].reach >= kLeastToVerify) choices_.push_back({tree[node].reach, proposal, node});
+    }
+    std::ranges::sort(choices_ | std::views::drop(first), {}, order);
+    auto end = first;
+    for (int tip = TokenTree::kRoot; const Choice choice : choices_ | std::views::drop(first)) {
+      if (end - first == kMaxDrafts || (!takes_forks_ && tree[choice.node].parent != tip)) continue;
+      choices_[end++] = choice;
+      tip = choice.node;
+    }
+    choices_.resize(end);
+  }
+  std::ranges::sort(choices_, {}, order);
+  reaches_.assign_range(choices_ | std::views::take(kMaxPassRows - load.rows) | std::views::transform(&Choice::reach));
+  plan_ = planner_.plan(load, reaches_);
+}
+
+void Speculator::learn(const Draft& draft, int node, Token truth) {
+  calibrator_.learn(draft.tree, node, draft.sampling->greedy(), truth);
+}
+
+void Speculator::observe(const Progress& progress) {
+  for (const Source& source : sources_) {
+    if (!source.broken) source.drafter->observe(progress);
+  }
+}
+
+void Speculator::finish_step(const Load& load, double pass_ms, double step_ms) {
+  planner_.record(load, plan_, pass_ms, step_ms);
+  for (Source& source : sources_) {
+    if (!source.account || source.broken || !drafting_) continue;
+    source.account->record_step(pass_ms);
+    if (source.account->paused() && !std::exchange(source.pause_logged, true)) {
+      log::info("{} costs more than it saves here, so it rests; it is tried now and then, and resumes when it pays",
+                source.drafter->name());
+    }
+  }
+}
+
+}  // namespace gallop
