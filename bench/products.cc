@@ -1,5 +1,5 @@
-// Times the tile product of each weight type on one thread, on weights that come from memory. Choose with, for example,
-// --benchmark_filter='Q4_K/(1|8)$'.
+// Times the tile product of each weight type on one thread, on weights that come from memory, and its packing.
+// Choose with, for example, --benchmark_filter='Q4_K/(1|8)$'.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -19,6 +19,7 @@ constexpr int kColumns = 2560;
 constexpr size_t kMatrixBytes = size_t{512} << 20;
 constexpr size_t kPrefetchDistance = 3072;
 constexpr uint32_t kTypeIds = 256;
+constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
 
 std::vector<float> random_values(int count) {
   std::mt19937 random(1);
@@ -57,9 +58,17 @@ void time_product(benchmark::State& state, TensorType type, const TileKernel& ke
     const std::byte* tile = matrix + tiles_done++ % (kMatrixBytes / tile_bytes) * tile_bytes;
     kernel.multiply(tile, x, sums.data<float>(), tile + kPrefetchDistance);
   }
-  constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
   state.counters["GB"] = {1e-9 * tile_bytes, kRate};
   state.counters["GMAC"] = {1e-9 * kColumns * kernel.rows * x.rows, kRate};
+}
+
+void time_packing(benchmark::State& state, TensorType type, const TileKernel& kernel) {
+  const size_t tile_bytes = kernel.tile_bytes(kColumns);
+  const Memory rows(tile_bytes);
+  const Memory tile(tile_bytes);
+  quantize(type, random_values(kernel.rows * kColumns), kColumns, {rows.data(), tile_bytes});
+  for (auto _ : state) kernel.pack(rows.data(), kColumns, tile.data(), 0, kernel.rows);
+  state.counters["GB"] = {1e-9 * tile_bytes, kRate};
 }
 
 void register_products() {
@@ -68,8 +77,9 @@ void register_products() {
     const std::optional<TensorType> type = tensor_type_from_id(id);
     const std::optional<TileKernel> kernel = type.and_then(find_tile_kernel);
     if (!kernel) continue;
-    benchmark::RegisterBenchmark(std::string(type_info(*type).name), time_product, *type, *kernel)
-        ->ArgsProduct({{1, 2, 4, 8, 16, 128}});
+    const std::string name(type_info(*type).name);
+    benchmark::RegisterBenchmark(name + "/pack", time_packing, *type, *kernel);
+    benchmark::RegisterBenchmark(name, time_product, *type, *kernel)->ArgsProduct({{1, 2, 4, 8, 16, 128}});
   }
 }
 

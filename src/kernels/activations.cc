@@ -1,6 +1,7 @@
 #include "kernels/activations.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -33,21 +34,31 @@ HWY_INLINE float quantize(const float* values, int8_t* codes) {
 
 constexpr hn::Full128<int8_t> kRun;
 
-HWY_INLINE int sum_of_16(const int8_t* codes) {
+// The sums of the first two of every four of 16 codes, and of the last two.
+HWY_INLINE std::array<int, 2> half_sums(const int8_t* codes) {
   const hn::Full128<uint8_t> bytes;
-  const auto halves = hn::SumsOf8(hn::Xor(hn::BitCast(bytes, hn::Load(kRun, codes)), hn::Set(bytes, 128)));
-  return static_cast<int>(hn::ReduceSum(hn::Full128<uint64_t>(), halves)) - 16 * 128;
+  const auto order = hn::Dup128VecFromValues(bytes, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+  const auto sorted = hn::TableLookupBytes(hn::Load(kRun, codes), order);
+  const auto sums = hn::SumsOf8(hn::Xor(sorted, hn::Set(bytes, 128)));
+  return {static_cast<int>(hn::GetLane(sums)) - 8 * 128, static_cast<int>(hn::ExtractLane(sums, 1)) - 8 * 128};
+}
+
+HWY_INLINE int sum_of_16(const int8_t* codes) {
+  const auto [first, second] = half_sums(codes);
+  return first + second;
 }
 
 void store_super_block(const float* values, SuperBlockSpan& span) {
   span.scale = quantize<kSpan>(values, span.codes);
   const auto place = [](int index) { return (index & ~3) | (index & 1) << 1 | (index & 2) >> 1; };
-  for (int block = 0; block < kSpan / 32; ++block) {
-    const int first = sum_of_16(span.codes + 32 * block);
-    const int second = sum_of_16(span.codes + 32 * block + 16);
-    span.sums_of_16[place(2 * block)] = static_cast<int16_t>(first);
-    span.sums_of_16[place(2 * block + 1)] = static_cast<int16_t>(second);
-    span.sums_of_32[place(block)] = static_cast<int16_t>(first + second);
+  std::ranges::fill(span.sums_of_32, 0);
+  HWY_UNROLL(16)
+  for (int run = 0; run < kSpan / 16; ++run) {
+    const auto [first, second] = half_sums(span.codes + 16 * run);
+    span.centring[run][0] = static_cast<int16_t>(-kCentre * first);
+    span.centring[run][1] = static_cast<int16_t>(-kCentre * second);
+    span.sums_of_16[place(run)] = static_cast<int16_t>(first + second);
+    span.sums_of_32[place(run / 2)] += static_cast<int16_t>(first + second);
   }
 }
 
@@ -55,7 +66,7 @@ void store_blocks(const float* values, int count, bool transposed, BlockSpan& sp
   for (int block = 0; block < count / 32; ++block) {
     int8_t* codes = span.codes + 32 * block;
     span.scales[block] = quantize<32>(values + 32 * block, codes);
-    span.negated_sums[block] = -sum_of_16(codes) - sum_of_16(codes + 16);
+    span.sums[block] = span.scales[block] * static_cast<float>(sum_of_16(codes) + sum_of_16(codes + 16));
   }
   if (!transposed) return;
   const auto order = hn::Dup128VecFromValues(kRun, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);

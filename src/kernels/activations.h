@@ -24,6 +24,9 @@ struct FloatSpan {
   float padding[16];  // Keeps the rows of a pass out of each other's cache sets.
 };
 
+// The middle of the range of 6-bit weight codes.
+inline constexpr int kCentre = 32;
+
 // Codes lie within ±127, so that pairs of products never saturate 16 bits.
 struct alignas(64) SuperBlockSpan {
   int8_t codes[kSpan];
@@ -31,16 +34,19 @@ struct alignas(64) SuperBlockSpan {
   int16_t sums_of_16[16];
   int16_t sums_of_32[8];
   float scale;
+  // For each 16 columns, -kCentre times the sum of the first two codes of every four, and of the last two.
+  alignas(64) int16_t centring[16][2];
 };
 
 struct alignas(64) BlockSpan {
   int8_t codes[kSpan];
-  float scales[8];  // One for each 32 columns.
-  int32_t negated_sums[8];
+  // For each 32 columns: their scale, and the sum of the values that their codes stand for.
+  float scales[8];
+  float sums[8];
 };
 
 constexpr size_t span_bytes(ActivationFormat format) {
-  static_assert(sizeof(BlockSpan) == sizeof(SuperBlockSpan));
+  if (format == ActivationFormat::kSuperBlock) return sizeof(SuperBlockSpan);
   return format == ActivationFormat::kFloat ? sizeof(FloatSpan) : sizeof(BlockSpan);
 }
 

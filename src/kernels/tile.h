@@ -10,7 +10,8 @@
 // product needs no horizontal sum. It has two vectors' worth of rows, and takes exactly as many bytes as in the file.
 //
 // For each block of columns it stores word 0 of every row's block, then word 1, and so on. Where the size of a block
-// leaves two bytes over, they are its f16 scale, and those of all rows come last.
+// leaves bytes over, they are its scale, and those of all rows come last. Some types also have their scales and the
+// bits of their codes moved about within the block.
 namespace gallop::kernels {
 
 inline constexpr int kMaxTileRows = 32;
@@ -26,7 +27,12 @@ struct TileKernel {
   int rows;
   int block_weights;
   int block_bytes;
-  bool scale_first;  // Whether the two odd bytes, if any, begin the file's block or end it.
+  bool scale_first;  // Whether the odd bytes, if any, begin the file's block or end it.
+  // These last bytes of a block come first in the tile: they hold scales, which a product reads first.
+  int tail_bytes = 0;
+  // Null, or they rewrite the codes in `to`, a copy of one block of a tile, from the file's order and back to it.
+  void (*move_codes_in)(const std::byte* from, std::byte* to) = nullptr;
+  void (*move_codes_out)(const std::byte* from, std::byte* to) = nullptr;
 
   size_t row_bytes(int columns) const { return size_t{1} * columns / block_weights * block_bytes; }
   size_t tile_bytes(int columns) const { return rows * row_bytes(columns); }

@@ -7,10 +7,12 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
-#include "kernels/simd-inl.h"
+#include "kernels/activations.h"
+#include "kernels/product/block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gallop::kernels::HWY_NAMESPACE {
@@ -23,117 +25,150 @@ inline constexpr bool kHasQuadDot = kHasVnni || !HWY_ARCH_X86;
 inline constexpr int kSignedCodes = 255;
 inline constexpr int kSignedBias = kHasVnni ? 128 : 0;
 
-// As many as the registers hold, at two accumulators each.
-inline constexpr int kRowsAtOnce = kHasQuadDot ? 8 : 4;
+// As many as the registers hold, at two accumulators each. SSE2 is only a last resort, kept quick to build.
+inline constexpr int kRowsAtOnce = kHasQuadDot ? 8 : HWY_TARGET == HWY_SSE2 ? 2 : 4;
 
-// Asks for memory a little at a time, in step with the arithmetic, so that neither waits for the other.
-struct Prefetcher {
-  const std::byte* next;
-  int stride;
+// Whether sums of pairs start from SuperBlockSpan::centring. They then end as if the codes were within ±32, whatever
+// they wrap through on the way, so twice as many fit 16 bits, and the offset needs no other care.
+template <class Type>
+inline constexpr bool kCentred = !kHasQuadDot && Type::kFormat == ActivationFormat::kSuperBlock &&
+                                 Type::kOffset == kCentre && Type::kMaxCode <= 2 * kCentre;
 
-  // Call this for each `step` below `steps`, which together use `bytes` of weights.
-  HWY_INLINE void advance(int bytes, int step, int steps) {
-    const int lines = (bytes + kCacheLine - 1) / kCacheLine;
-    HWY_UNROLL(16)
-    for (int line = lines * step / steps; line < lines * (step + 1) / steps; ++line) {
-      __builtin_prefetch(next, 0, 3);
-      next += stride;
-    }
-  }
+// One quad, on both sides of a tile.
+using QuadCodes = std::array<VU32, 2>;
 
-  // The stride for weights that are gone through `trips` times, in parts of `bytes`.
-  static constexpr int stride_for(int bytes, int trips) {
-    const int calls = (bytes + kCacheLine - 1) / kCacheLine * trips;
-    return (bytes + calls - 1) / calls;
-  }
-};
-
-HWY_INLINE hn::Vec<decltype(kI8)> broadcast_quad(const int8_t* codes) {
-  int32_t quad;
-  std::memcpy(&quad, codes, sizeof quad);
-  return hn::BitCast(kI8, hn::Set(kI32, quad));
+HWY_INLINE VI32 broadcast_word(const void* from) {
+  int32_t word;
+  std::memcpy(&word, from, sizeof word);
+  return hn::Set(kI32, word);
 }
 
-HWY_INLINE VI32 add_quads(VI32 sum, VU32 codes, hn::Vec<decltype(kI8)> x) {
+HWY_INLINE VI32 add_quads(VI32 sum, VU32 codes, VI32 x) {
   if constexpr (kHasVnni) {
-    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, codes), x, sum);
+    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, codes), hn::BitCast(kI8, x), sum);
   } else {
-    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, codes), x, sum);
+    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, codes), hn::BitCast(kI8, x), sum);
   }
 }
 
-template <int kMaxCode>
-HWY_INLINE VI16 multiply_pairs(VU32 codes, hn::Vec<decltype(kI8)> x) {
-  if constexpr (kMaxCode == kSignedCodes) {
-    const auto weights = hn::BitCast(kI8, codes);
-    return hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, hn::Abs(weights)),
-                                      hn::IfNegativeThenNegOrUndefIfZero(weights, x));
-  } else {
-    return hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, codes), x);
-  }
-}
-
-// Stops the compiler from regrouping a chain of additions, which would spill the sums.
+// Makes the compiler work a value out here and now. Left alone, it regroups chains of additions, and spills them.
 template <class Vector>
-HWY_INLINE void keep_in_register([[maybe_unused]] Vector& sum) {
+HWY_INLINE void pin([[maybe_unused]] Vector value) {
 #if HWY_ARCH_X86
-  asm("" : "+v"(sum.raw));
+  asm volatile("" : : "v"(value.raw));
 #endif
+}
+
+// Makes the compiler forget what a pointer points to. With 16 registers, a load is cheaper than what it would do to
+// hold the value.
+template <class T>
+HWY_INLINE void forget_target(T*& pointer) {
+  if constexpr (!kHasQuadDot) asm volatile("" : "+r"(pointer));
+}
+
+// Each step is taken for both sides before the next, which is the order that fills a Zen's four pipes.
+template <int kMaxCode>
+HWY_INLINE std::array<VI16, 2> multiply_pairs(const QuadCodes& codes, VI32 x) {
+  constexpr bool kSigned = kMaxCode == kSignedCodes;
+  hn::Vec<decltype(kI8)> inputs[2];
+  HWY_UNROLL(2)
+  for (int side = 0; side < 2; ++side) {
+    inputs[side] = hn::BitCast(kI8, x);
+    if constexpr (kSigned)
+      pin(inputs[side] = hn::IfNegativeThenNegOrUndefIfZero(hn::BitCast(kI8, codes[side]), inputs[side]));
+  }
+  std::array<VI16, 2> pairs;
+  HWY_UNROLL(2)
+  for (int side = 0; side < 2; ++side) {
+    const auto weights = hn::BitCast(kI8, codes[side]);
+    pin(pairs[side] =
+            hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, kSigned ? hn::Abs(weights) : weights), inputs[side]));
+  }
+  return pairs;
 }
 
 // Stands for a factor of 1.
 struct Unscaled {};
 
-// totals[row][side] += scales[side] * (the group's codes on that side of the tile . the row's codes from `column` on).
-// `codes(quad, side)` gives four columns of each of a side's rows. Scales fit 16 bits.
-template <class Type, int kRows, class Span, class Codes, class Scales>
-HWY_INLINE void add_group(const Codes& codes, const Scales& scales, const Span* x, int column, Prefetcher& prefetcher,
-                          VI32 (&totals)[kRows][2]) {
+// A group's scales, from a signed byte of each word, in the form that add_group multiplies by.
+HWY_INLINE VI32 group_scales(VU32 bytes, int byte) {
+  if constexpr (kHasQuadDot) {
+    return hn::ShiftRight<24>(hn::ShiftLeftSame(hn::BitCast(kI32, bytes), 24 - 8 * byte));
+  } else {
+    return hn::BitCast(kI32, hn::ShiftRight<8>(hn::BitCast(kI16, pick_bytes(bytes, byte, byte, byte, byte))));
+  }
+}
+
+template <class Sum, class Scales>
+HWY_INLINE void widen_and_add(const Sum (&sums)[2], const Scales& scales, VI32 (&totals)[2]) {
   constexpr bool kScaled = !std::is_same_v<Scales, Unscaled>;
+  VI32 terms[2];
+  HWY_UNROLL(2)
+  for (int side = 0; side < 2; ++side) {
+    if constexpr (kHasQuadDot && kScaled) {
+      terms[side] = hn::Mul(sums[side], scales[side]);
+    } else if constexpr (kHasQuadDot) {
+      terms[side] = sums[side];
+    } else if constexpr (kScaled) {
+      terms[side] = hn::WidenMulPairwiseAdd(kI32, sums[side], hn::BitCast(kI16, scales[side]));
+    } else {
+      terms[side] = hn::WidenMulPairwiseAdd(kI32, sums[side], hn::Set(kI16, 1));
+    }
+    pin(terms[side]);
+  }
+  HWY_UNROLL(2)
+  for (int side = 0; side < 2; ++side) {
+    totals[side] = hn::Add(totals[side], terms[side]);
+    if constexpr (!kScaled) pin(totals[side]);
+  }
+}
+
+// totals[row][side] += scales[side] * (a group's codes on that side of the tile . the same columns of x[row]).
+// The group begins at `first_quad` of `strip`, and `codes.read(quad)` gives the strip's QuadCodes.
+template <class Type, int kRows, class Span, class Codes, class Scales>
+HWY_INLINE void add_group(Codes& codes, const Scales& scales, const Span* x, ptrdiff_t strip, int first_quad,
+                          VI32 (*totals)[2]) {
   constexpr int kQuads = Type::kGroup / 4;
   // How many results of multiply_pairs add up without leaving 16 bits.
-  constexpr int kSafeRun = std::bit_floor(32767U / (2 * 127 * std::min(Type::kMaxCode, 128)));
+  constexpr int kSafeRun =
+      std::bit_floor(32767U / (2 * 127 * std::min(Type::kMaxCode, kCentred<Type> ? kCentre : 128)));
   constexpr int kRun = kHasQuadDot ? kQuads : std::min(kQuads, kSafeRun);
 
   HWY_UNROLL(8)
-  for (int first = 0; first < kQuads; first += kRun) {
+  for (int first = first_quad; first < first_quad + kQuads; first += kRun) {
     std::conditional_t<kHasQuadDot, VI32, VI16> sums[kRows][2];
     HWY_UNROLL(8)
     for (int quad = first; quad < first + kRun; ++quad) {
-      prefetcher.advance(kTileRows * Type::kBlockBytes * Type::kGroup / Type::kBlockWeights, quad, kQuads);
-      const VU32 weights[2] = {codes(quad, 0), codes(quad, 1)};
+      const QuadCodes weights = codes.read(quad);
       HWY_UNROLL(16)
       for (int row = 0; row < kRows; ++row) {
-        const auto inputs = broadcast_quad(x[row].codes + column + 4 * quad);
-        HWY_UNROLL(2)
-        for (int side = 0; side < 2; ++side) {
-          auto& sum = sums[row][side];
-          if constexpr (kHasQuadDot) {
-            sum = add_quads(quad > 0 ? sum : kScaled ? hn::Zero(kI32) : totals[row][side], weights[side], inputs);
-          } else {
-            const VI16 pairs = multiply_pairs<Type::kMaxCode>(weights[side], inputs);
-            sum = quad > first ? hn::Add(sum, pairs) : pairs;
+        const VI32 inputs = broadcast_word(x[row].codes + kStrip * strip + 4 * quad);
+        auto& sum = sums[row];
+        if constexpr (kHasQuadDot) {
+          if (quad == first) sum[0] = sum[1] = hn::Zero(kI32);
+          sum[0] = add_quads(sum[0], weights[0], inputs);
+          sum[1] = add_quads(sum[1], weights[1], inputs);
+        } else {
+          if (quad == first) {
+            sum[0] = sum[1] = hn::Zero(kI16);
+            if constexpr (kCentred<Type>) {
+              sum[0] = sum[1] = hn::BitCast(kI16, broadcast_word(x[row].centring[2 * strip + quad / 4]));
+            }
           }
-          keep_in_register(sum);
+          const std::array<VI16, 2> pairs = multiply_pairs<Type::kMaxCode>(weights, inputs);
+          sum[0] = hn::Add(sum[0], pairs[0]);
+          sum[1] = hn::Add(sum[1], pairs[1]);
+          if constexpr (kRun == 1) widen_and_add(sum, scales, totals[row]);
+        }
+        if constexpr (kRun > 1) {
+          pin(sum[0]);
+          pin(sum[1]);
         }
       }
     }
-    HWY_UNROLL(16)
-    for (int row = 0; row < kRows; ++row) {
-      HWY_UNROLL(2)
-      for (int side = 0; side < 2; ++side) {
-        VI32& total = totals[row][side];
-        if constexpr (kHasQuadDot && kScaled) {
-          total = hn::Add(total, hn::Mul(sums[row][side], scales[side]));
-        } else if constexpr (kHasQuadDot) {
-          total = sums[row][side];
-        } else if constexpr (kScaled) {
-          const VI16 twice = hn::DupEven(hn::BitCast(kI16, scales[side]));
-          total = hn::Add(total, hn::WidenMulPairwiseAdd(kI32, sums[row][side], twice));
-        } else {
-          total = hn::Add(total, hn::WidenMulPairwiseAdd(kI32, sums[row][side], hn::Set(kI16, 1)));
-        }
-      }
+    if constexpr (kRun > 1) {
+      HWY_UNROLL(16)
+      for (int row = 0; row < kRows; ++row) widen_and_add(sums[row], scales, totals[row]);
     }
   }
 }

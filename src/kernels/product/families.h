@@ -11,5 +11,6 @@ std::optional<TileKernel> find_float_kernel(TensorType type);
 std::optional<TileKernel> find_block_kernel(TensorType type);
 std::optional<TileKernel> find_k_kernel(TensorType type);
 std::optional<TileKernel> find_ternary_kernel(TensorType type);
+std::optional<TileKernel> find_grid_kernel(TensorType type);
 
 }  // namespace gallop::kernels

@@ -14,7 +14,10 @@ namespace {
 template <int kBytes>
 struct FloatType {
   static constexpr ActivationFormat kFormat = ActivationFormat::kFloat;
-  static constexpr int kBlockWeights = 1, kBlockBytes = kBytes, kGroup = 1;
+  static constexpr int kBlockWeights = 1, kBlockBytes = kBytes, kTailBytes = 0;
+  // Six rows use all of AVX2's registers. Four would only just cover the latency of a multiply-add.
+  static constexpr int kRows = HWY_TARGET == HWY_AVX2 ? 6 : kRowsAtOnce;
+  static constexpr Unpacking kUnpacking = Unpacking::kCheap;
   static constexpr bool kScaleFirst = true;
 };
 
@@ -41,28 +44,36 @@ class FloatProduct {
 
   FloatProduct(const std::byte* weights, int columns) : weights_(weights), columns_(columns) {}
 
-  template <int kRows>
+  template <int kRows, Source>
   HWY_NOINLINE void add_to(const Span* x, float* sums, Prefetcher& shared_prefetcher) const {
     Prefetcher prefetcher = shared_prefetcher;
     VF32 totals[2 * kRows];
     HWY_UNROLL(16)
     for (int i = 0; i < 2 * kRows; ++i) totals[i] = hn::Load(kF32, sums + i * kLanes);
-    HWY_UNROLL(2)
-    for (int column = 0; column < columns_; ++column) {
-      prefetcher.advance(kGroupBytes<Type>, 0, 1);
-      const std::byte* start = weights_ + column * kGroupBytes<Type>;
+    const auto add_column = [&](ptrdiff_t column) HWY_ATTR {
+      const std::byte* start = weights_ + column * kColumnBytes;
       const VF32 weights[2] = {Type::weights({start, 0}), Type::weights({start, 1})};
       HWY_UNROLL(16)
       for (int i = 0; i < 2 * kRows; ++i) {
         totals[i] = hn::MulAdd(weights[i % 2], hn::Set(kF32, x[i / 2].values[column]), totals[i]);
       }
+    };
+    ptrdiff_t column = 0;
+    for (; column + 4 <= columns_; column += 4) {
+      prefetcher.advance(4 * kColumnBytes, 0, 1);
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) add_column(column + i);
     }
+    HWY_UNROLL(1)
+    for (; column < columns_; ++column) add_column(column);
     HWY_UNROLL(16)
     for (int i = 0; i < 2 * kRows; ++i) hn::Store(totals[i], kF32, sums + i * kLanes);
     shared_prefetcher = prefetcher;
   }
 
  private:
+  static constexpr int kColumnBytes = kTileRows * Type::kBlockBytes;
+
   const std::byte* weights_;
   int columns_;
 };

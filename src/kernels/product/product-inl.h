@@ -1,10 +1,10 @@
 // The product of a tile, written once over an unpacker for each weight type.
 //
-// An unpacker states kBlockWeights, kBlockBytes, kScaleFirst, kFormat, kGroup (the columns that share a scale) and
-// kMaxCode, and has `codes(block, group, quad)`: columns 4 * quad to 4 * quad + 3 of a group, a byte each. Besides:
-// - with ActivationFormat::kSuperBlock, `scales(block)`, giving SuperScales;
-// - otherwise `scale(block)` and kOffset, 0 or a power of two: a weight is scale * (code - kOffset), plus
-//   `minimum(block)` if there is one.
+// An unpacker derives from BlockType or SuperBlockType, and has `codes(block, strip, quad)` or, if its unpacking is
+// costly, `unpack_span`. If it has kStripWords, `block` starts that many words later for each strip. A weight is its
+// scale times (code - kOffset). Besides:
+// - a BlockType has `scale(block)`, and may have `minimum(block)`, which is added to the weight;
+// - a SuperBlockType has `scales(block)`, giving SuperScales.
 #if defined(GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_
 #undef GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_
@@ -12,89 +12,74 @@
 #define GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_
 #endif
 
-#include "kernels/product/dot-inl.h"
+#include "kernels/product/codes-inl.h"
 #include "kernels/tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gallop::kernels::HWY_NAMESPACE {
 
-// One block of columns, on one side of a tile: a row in each lane.
-struct Block {
-  const std::byte* start;
-  int side;
-
-  HWY_INLINE VU32 word(int index) const {
-    return hn::Load(kU32, reinterpret_cast<const uint32_t*>(start) + index * kTileRows + side * kLanes);
-  }
-  // The two odd bytes that follow `words` words.
-  HWY_INLINE VF32 scale_after(int words) const { return load_f16(start + 4 * words * kTileRows + 2 * side * kLanes); }
-  // `bits` bits from each byte of a word, starting at bit `shift`.
-  HWY_INLINE VU32 field(int index, int shift, int bits) const {
-    return hn::And(hn::ShiftRightSame(word(index), shift), every_byte((1U << bits) - 1));
-  }
-  // The same bits, moved to start at bit `to`, and joined to `low`.
-  HWY_INLINE VU32 field_above(VU32 low, int index, int shift, int bits, int to) const {
-    return hn::OrAnd(low, hn::RotateRightSame(word(index), shift - to), every_byte(((1U << bits) - 1) << to));
-  }
-  HWY_INLINE VF32 low_f16(int index) const { return to_float(word(index)); }
-  HWY_INLINE VF32 high_f16(int index) const { return to_float(hn::ShiftRight<16>(word(index))); }
-
-  static HWY_INLINE VU32 every_byte(uint32_t value) { return hn::Set(kU32, value * 0x01010101); }
-  static HWY_INLINE VF32 to_float(VU32 bits) {
-    return hn::PromoteTo(kF32, hn::BitCast(kF16, hn::TruncateTo(hn::RebindToUnsigned<decltype(kF16)>(), bits)));
-  }
-};
-
-// A weight is scale * scales[group] * code - minimum * minimums[group]. Both arrays hold signed bytes.
+// A weight is scale * scales[group] * code - minimum * minimums[group]. Both arrays hold signed bytes. A type with an
+// offset leaves the minimums out.
 struct SuperScales {
-  VF32 scale, minimum;
-  VU32 scales[4], minimums[4];
+  VF32 scale;
+  VU32 scales[4];
+  VF32 minimum;
+  VU32 minimums[4];
 };
-
-template <class Type>
-inline constexpr int kGroupBytes = kTileRows * Type::kBlockBytes * Type::kGroup / Type::kBlockWeights;
 
 // One span of a tile whose groups have integer scales, so that a whole span adds up exactly.
 template <class Type>
-class SuperBlockProduct {
+class SuperBlockProduct : public SpanCodes<Type> {
  public:
   using Span = SuperBlockSpan;
 
-  HWY_INLINE SuperBlockProduct(const std::byte* weights, int /*columns*/) : weights_(weights) {
+  HWY_INLINE SuperBlockProduct(const std::byte* weights, int /*columns*/) : SpanCodes<Type>(weights) {
+    HWY_UNROLL(2)
     for (int side = 0; side < 2; ++side) {
       const SuperScales packed = Type::scales(Block{weights, side});
       scale_[side] = packed.scale;
-      minimum_[side] = packed.minimum;
-      HWY_UNROLL(4)
-      for (int word = 0; word < kGroups / 4; ++word) {
-        const VI32 scales = hn::BitCast(kI32, packed.scales[word]);
+      HWY_UNROLL(16)
+      for (int group = 0; group < kGroups; ++group) {
+        scales_[group][side] = group_scales(packed.scales[group / 4], group % 4);
+      }
+      if constexpr (kHasMinimums) {
+        minimum_[side] = Type::kOffset == 0 ? packed.minimum : hn::Mul(packed.scale, hn::Set(kF32, Type::kOffset));
         HWY_UNROLL(4)
-        for (int byte = 0; byte < 4; ++byte) {
-          scales_[4 * word + byte][side] = hn::ShiftRight<24>(hn::ShiftLeftSame(scales, 24 - 8 * byte));
+        for (int word = 0; word < kGroups / 4; ++word) {
+          const VI16 minimums = hn::BitCast(kI16, Type::kOffset == 0 ? packed.minimums[word] : packed.scales[word]);
+          minimum_pairs_[2 * word][side] = hn::ShiftRight<8>(hn::ShiftLeft<8>(minimums));
+          minimum_pairs_[2 * word + 1][side] = hn::ShiftRight<8>(minimums);
         }
-        const VI16 minimums = hn::BitCast(kI16, packed.minimums[word]);
-        minimum_pairs_[2 * word][side] = hn::ShiftRight<8>(hn::ShiftLeft<8>(minimums));
-        minimum_pairs_[2 * word + 1][side] = hn::ShiftRight<8>(minimums);
       }
     }
   }
 
-  template <int kRows>
-  HWY_NOINLINE void add_to(const Span* x, float* sums, Prefetcher& shared_prefetcher) const {
+  template <int kRows, Source kSource>
+  HWY_NOINLINE void add_to(const Span* x, float* HWY_RESTRICT sums, Prefetcher& shared_prefetcher) {
+    constexpr int kGroupsInStrip = kStrip / Type::kGroup;
     Prefetcher prefetcher = shared_prefetcher;
-    VI32 totals[kRows][2];
-    for (auto& row : totals) row[0] = row[1] = hn::Zero(kI32);
+    VI32 storage[kRows][2];
+    HWY_UNROLL(16)
+    for (auto& row : storage) row[0] = row[1] = hn::Zero(kI32);
+    auto* totals = storage;
     HWY_UNROLL(1)
-    for (int group = 0; group < kGroups; ++group) {
-      const auto codes = [&](int quad, int side) HWY_ATTR { return Type::codes(Block{weights_, side}, group, quad); };
-      add_group<Type>(codes, scales_[group], x, group * Type::kGroup, prefetcher, totals);
+    for (ptrdiff_t strip = 0; strip < kSpanStrips; ++strip) {
+      auto codes = this->template reader<kSource>(strip, prefetcher);
+      HWY_UNROLL(2)
+      for (int group = 0; group < kGroupsInStrip; ++group) {
+        if constexpr (kRows > 2 && Type::kMaxCode < 64) forget_target(totals);
+        add_group<Type, kRows>(codes, scales_[kGroupsInStrip * strip + group], x, strip, group * Type::kGroup / 4,
+                               totals);
+      }
     }
     HWY_UNROLL(16)
     for (int row = 0; row < kRows; ++row) {
       HWY_UNROLL(2)
       for (int side = 0; side < 2; ++side) {
-        const VF32 product = hn::NegMulAdd(minimum_[side], hn::ConvertTo(kF32, minimum_total(x[row], side)),
-                                           hn::Mul(scale_[side], hn::ConvertTo(kF32, totals[row][side])));
+        VF32 product = hn::Mul(scale_[side], hn::ConvertTo(kF32, totals[row][side]));
+        if constexpr (kHasMinimums) {
+          product = hn::NegMulAdd(minimum_[side], hn::ConvertTo(kF32, minimum_total(x[row], side)), product);
+        }
         float* sum = sums + row * kTileRows + side * kLanes;
         hn::Store(hn::MulAdd(product, hn::Set(kF32, x[row].scale), hn::Load(kF32, sum)), kF32, sum);
       }
@@ -104,19 +89,19 @@ class SuperBlockProduct {
 
  private:
   static constexpr int kGroups = kSpan / Type::kGroup;
+  static constexpr bool kHasMinimums = !kCentred<Type> && (Type::kMaxCode != kSignedCodes || kSignedBias != 0);
 
   HWY_INLINE VI32 minimum_total(const Span& x, int side) const {
-    const auto* sums = reinterpret_cast<const int8_t*>(Type::kGroup == 16 ? +x.sums_of_16 : +x.sums_of_32);
+    const int16_t* sums = Type::kGroup == 16 ? +x.sums_of_16 : +x.sums_of_32;
     VI32 total = hn::Zero(kI32);
     HWY_UNROLL(8)
     for (int pair = 0; pair < kGroups / 2; ++pair) {
-      const VI16 two_sums = hn::BitCast(kI16, broadcast_quad(sums + 4 * pair));
+      const VI16 two_sums = hn::BitCast(kI16, broadcast_word(sums + 2 * pair));
       total = hn::Add(total, hn::WidenMulPairwiseAdd(kI32, minimum_pairs_[pair][side], two_sums));
     }
     return total;
   }
 
-  const std::byte* weights_;
   VF32 scale_[2], minimum_[2];
   VI32 scales_[kGroups][2];
   VI16 minimum_pairs_[kGroups / 2][2];
@@ -124,108 +109,143 @@ class SuperBlockProduct {
 
 // One span of a tile that has a float scale for each 32 columns or more.
 template <class Type>
-class BlockProduct {
+class BlockProduct : public SpanCodes<Type> {
  public:
   using Span = BlockSpan;
 
-  HWY_INLINE BlockProduct(const std::byte* weights, int columns) : weights_(weights), groups_(columns / 32) {}
+  HWY_INLINE BlockProduct(const std::byte* weights, int columns)
+      : SpanCodes<Type>(weights), strips_(columns / kStrip) {}
 
-  template <int kRows>
-  HWY_NOINLINE void add_to(const Span* x, float* sums, Prefetcher& shared_prefetcher) const {
-    constexpr unsigned kGroupsInBlock = Type::kBlockWeights / 32;
+  template <int kRows, Source kSource>
+  HWY_NOINLINE void add_to(const Span* x, float* sums, Prefetcher& shared_prefetcher) {
     Prefetcher prefetcher = shared_prefetcher;
+    const ptrdiff_t strips = strips_;
     HWY_UNROLL(1)
-    for (unsigned group = 0; group < groups_; ++group) {
-      const std::byte* block = weights_ + group / kGroupsInBlock * kTileRows * Type::kBlockBytes;
-      const auto codes = [&](int quad, int side)
-                             HWY_ATTR { return Type::codes(Block{block, side}, group % kGroupsInBlock, quad); };
+    for (ptrdiff_t strip = 0; strip < strips; ++strip) {
       VI32 totals[kRows][2];
       HWY_UNROLL(16)
-      for (int row = 0; row < kRows; ++row) totals[row][0] = totals[row][1] = offset_total(x[row], group);
-      add_group<Type>(codes, Unscaled(), x, 32 * group, prefetcher, totals);
-      HWY_UNROLL(2)
-      for (int side = 0; side < 2; ++side) scale_and_add(Block{block, side}, totals, x, group, sums);
+      for (auto& row : totals) row[0] = row[1] = hn::Zero(kI32);
+      auto codes = this->template reader<kSource>(strip, prefetcher);
+      add_group<Type, kRows>(codes, Unscaled(), x, strip, 0, totals);
+      if constexpr (kRows > 2) forget_target(sums);
+      const Block blocks[2] = {this->block_of(strip, 0), this->block_of(strip, 1)};
+      const VF32 scales[2] = {Type::scale(blocks[0]), Type::scale(blocks[1])};
+      HWY_UNROLL(16)
+      for (int row = 0; row < kRows; ++row) {
+        const VF32 input_scale = hn::Set(kF32, x[row].scales[strip]);
+        const VF32 input_sum = hn::BitCast(kF32, broadcast_word(&x[row].sums[strip]));
+        HWY_UNROLL(2)
+        for (int side = 0; side < 2; ++side) {
+          float* to = sums + row * kTileRows + side * kLanes;
+          const VF32 product = less_offset(hn::ConvertTo(kF32, totals[row][side]), input_scale, input_sum);
+          VF32 sum = hn::MulAdd(product, scales[side], hn::Load(kF32, to));
+          if constexpr (requires { Type::minimum(blocks[side]); }) {
+            sum = hn::MulAdd(Type::minimum(blocks[side]), input_sum, sum);
+          }
+          hn::Store(sum, kF32, to);
+        }
+      }
     }
     shared_prefetcher = prefetcher;
   }
 
  private:
-  static HWY_INLINE VI32 offset_total(const Span& x, int group) {
-    if constexpr (Type::kOffset == 0) {
-      return hn::Zero(kI32);
-    } else {
-      return hn::ShiftLeft<std::countr_zero(unsigned{Type::kOffset})>(hn::Set(kI32, x.negated_sums[group]));
-    }
+  static HWY_INLINE VF32 less_offset(VF32 total, VF32 input_scale, VF32 input_sum) {
+    if constexpr (Type::kOffset == 0) return hn::Mul(total, input_scale);
+    return hn::MulSub(total, input_scale, hn::Mul(input_sum, hn::Set(kF32, Type::kOffset)));
   }
 
-  template <int kRows>
-  static HWY_INLINE void scale_and_add(Block block, const VI32 (&totals)[kRows][2], const Span* x, int group,
-                                       float* HWY_RESTRICT sums) {
-    const VF32 scale = Type::scale(block);
-    HWY_UNROLL(16)
-    for (int row = 0; row < kRows; ++row) {
-      VF32 product = hn::Mul(scale, hn::ConvertTo(kF32, totals[row][block.side]));
-      if constexpr (requires { Type::minimum(block); }) {
-        product = hn::NegMulAdd(Type::minimum(block), hn::ConvertTo(kF32, hn::Set(kI32, x[row].negated_sums[group])),
-                                product);
-      }
-      float* sum = sums + row * kTileRows + block.side * kLanes;
-      hn::Store(hn::MulAdd(product, hn::Set(kF32, x[row].scales[group]), hn::Load(kF32, sum)), kF32, sum);
-    }
-  }
-
-  const std::byte* weights_;
-  unsigned groups_;
+  int strips_;
 };
 
 // A span of weights stays in the first-level cache while every row uses it.
 template <class Type, class SpanProduct>
 void multiply_tile(const std::byte* tile, const Activations& x, float* sums, const std::byte* ahead) {
-  constexpr size_t kSpanBytes = kGroupBytes<Type> * (kSpan / Type::kGroup);
-  const int stride = Prefetcher::stride_for(kGroupBytes<Type>, (x.rows + kRowsAtOnce - 1) / kRowsAtOnce);
-  for (int i = 0; i < x.rows * kTileRows; i += kLanes) hn::Store(hn::Zero(kF32), kF32, sums + i);
+  constexpr size_t kSpanBytes = kStripBytes<Type> * kSpanStrips;
+  constexpr Unpacking kUnpacking = Type::kUnpacking;
+  const int rows = x.rows;
+  const int trips = kUnpacking == Unpacking::kCheap ? (rows + Type::kRows - 1) / Type::kRows : 1;
+  const int stride = Prefetcher::stride_for(kStripBytes<Type>, trips);
+  for (int i = 0; i < rows * kTileRows; i += kLanes) hn::Store(hn::Zero(kF32), kF32, sums + i);
   for (int span = 0; span < x.spans(); ++span) {
-    const SpanProduct product(tile + span * kSpanBytes, std::min(kSpan, x.columns - span * kSpan));
-    const auto* rows = reinterpret_cast<const SpanProduct::Span*>(x.data) + span * x.stored_rows;
+    const int columns = std::min(kSpan, x.columns - span * kSpan);
+    const auto* inputs = reinterpret_cast<const SpanProduct::Span*>(x.data) + span * x.stored_rows;
+    SpanProduct product(tile + span * kSpanBytes, columns);
     Prefetcher prefetcher{ahead + span * kSpanBytes, stride};
-    for_each_row_group<kRowsAtOnce>(x.rows, [&]<int kRows>(int first) HWY_ATTR {
-      product.template add_to<kRows>(rows + first, sums + first * kTileRows, prefetcher);
-    });
+    const auto add_rows = [&]<Source kSource>(int done) HWY_ATTR {
+      for_each_row_group<Type::kRows>(rows - done, [&]<int kRows>(int first) HWY_ATTR {
+        product.template add_to<kRows, kSource>(inputs + done + first, sums + (done + first) * kTileRows, prefetcher);
+      });
+    };
+    if constexpr (kUnpacking == Unpacking::kCostly) {
+      product.keep_all(prefetcher.next);
+      add_rows.template operator()<Source::kKept>(0);
+    } else {
+      if constexpr (kUnpacking == Unpacking::kModest) {
+        if (rows > Type::kRows) {
+          product.template add_to<Type::kRows, Source::kTileAndKeep>(inputs, sums, prefetcher);
+          add_rows.template operator()<Source::kKept>(Type::kRows);
+          continue;
+        }
+      }
+      add_rows.template operator()<Source::kTile>(0);
+    }
   }
 }
 
 template <class Type, class SpanProduct = std::conditional_t<Type::kFormat == ActivationFormat::kSuperBlock,
                                                              SuperBlockProduct<Type>, BlockProduct<Type>>>
 constexpr TileKernel kernel_of() {
-  return {multiply_tile<Type, SpanProduct>,
-          Type::kFormat,
-          kTileRows,
-          Type::kBlockWeights,
-          Type::kBlockBytes,
-          Type::kScaleFirst};
+  TileKernel kernel{multiply_tile<Type, SpanProduct>,
+                    Type::kFormat,
+                    kTileRows,
+                    Type::kBlockWeights,
+                    Type::kBlockBytes,
+                    Type::kScaleFirst,
+                    Type::kTailBytes};
+  if constexpr (requires { typename Type::InFile; }) {
+    constexpr int kStrips = Type::kBlockWeights / kStrip;
+    kernel.move_codes_in = move_codes<typename Type::InFile, typename Type::InTile, kStrips, Type::kTailBytes>;
+    kernel.move_codes_out = move_codes<typename Type::InTile, typename Type::InFile, kStrips, Type::kTailBytes>;
+  }
+  return kernel;
 }
 
-// What the unpackers of a family have in common.
+// What all unpackers have in common. kGroup columns share a scale.
+template <int kWeights, int kBytes, int kGroupWeights, int kLargestCode, float kCodeOffset>
+struct QuantisedType {
+  static constexpr int kBlockWeights = kWeights, kBlockBytes = kBytes, kGroup = kGroupWeights;
+  static constexpr int kMaxCode = kLargestCode, kRows = kRowsAtOnce;
+  // See TileKernel. `scales` gets a block that starts with the tail, and `codes` one that starts after it.
+  static constexpr int kTailBytes = 0;
+  static constexpr float kOffset = kCodeOffset;
+  // Eight rows at once leave little unpacking to save.
+  static constexpr Unpacking kUnpacking = kHasQuadDot ? Unpacking::kCheap : Unpacking::kModest;
+};
+
 template <int kWeights, int kBytes, int kLargestCode, int kCodeOffset>
-struct BlockType {
+struct BlockType : QuantisedType<kWeights, kBytes, kStrip, kLargestCode, float{kCodeOffset}> {
   static constexpr ActivationFormat kFormat = ActivationFormat::kBlock;
-  static constexpr int kBlockWeights = kWeights, kBlockBytes = kBytes, kGroup = 32;
-  static constexpr int kMaxCode = kLargestCode, kOffset = kCodeOffset;
   static constexpr bool kScaleFirst = true;
 
   static HWY_INLINE VF32 scale(Block block) { return block.scale_after(kBytes / 4); }
 };
 
-template <int kBytes, int kGroupWeights, int kLargestCode>
-struct SuperBlockType {
+template <int kBytes, int kGroupWeights, int kLargestCode, float kCodeOffset = 0.0F>
+struct SuperBlockType : QuantisedType<kSpan, kBytes, kGroupWeights, kLargestCode, kCodeOffset> {
   static constexpr ActivationFormat kFormat = ActivationFormat::kSuperBlock;
-  static constexpr int kBlockWeights = kSpan, kBlockBytes = kBytes, kGroup = kGroupWeights, kMaxCode = kLargestCode;
   static constexpr bool kScaleFirst = false;
+};
 
-  // For weights of the form scale * scales[group] * (code - offset).
-  static HWY_INLINE SuperScales with_offset(int offset, VF32 scale, VU32 a, VU32 b, VU32 c, VU32 d) {
-    return {scale, hn::Mul(scale, hn::Set(kF32, offset)), {a, b, c, d}, {a, b, c, d}};
-  }
+// For a type whose codes of kBits bits begin at kFirstWord, and are moved from the file's layout to the quick one.
+template <class FileLayout, int kBits, int kFirstWord>
+struct MovedCodes {
+  using InFile = FileLayout;
+  using InTile = QuickLayout<kBits, kFirstWord>;
+
+  static constexpr int kStripWords = kBits;
+
+  static HWY_INLINE VU32 codes(Block block, int /*strip*/, int quad) { return InTile::read(block, 0, quad); }
 };
 
 // The sixteen values of IQ4_NL and IQ4_XS, as kSignedCodes.

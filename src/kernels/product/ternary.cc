@@ -1,5 +1,6 @@
 // Binary and ternary weight types. A weight is scale * (code - 1).
 #include <array>
+#include <utility>
 
 #include "kernels/product/families.h"
 
@@ -17,63 +18,75 @@ namespace {
 template <int kWeights>
 struct TwoBits : BlockType<kWeights, 2 + kWeights / 4, 3, 1> {
   static constexpr ActivationFormat kFormat = ActivationFormat::kTransposedBlock;
+  static constexpr int kStripWords = 2;
 
-  static HWY_INLINE VU32 codes(Block block, int group, int quad) {
-    return block.field(2 * group + quad / 4, quad % 4 * 2, 2);
-  }
+  static HWY_INLINE VU32 codes(Block block, int /*strip*/, int quad) { return block.read({quad / 4, quad % 4 * 2, 2}); }
 };
 
 struct Q10 : BlockType<128, 18, 2, 1> {
   static constexpr ActivationFormat kFormat = ActivationFormat::kTransposedBlock;
 
   // Each nibble gets a byte of its own, from which one shift again picks every fourth column.
-  static HWY_INLINE VU32 codes(Block block, int group, int quad) {
+  static HWY_INLINE VU32 codes(Block block, int strip, int quad) {
     const auto low = hn::Dup128VecFromValues(kU8, 0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13);
     const VU32 order = hn::BitCast(kU32, hn::Add(low, hn::Set(kU8, quad / 4 * 2)));
-    const VU32 doubled = hn::TableLookupBytes(block.word(group), order);
+    const VU32 doubled = hn::TableLookupBytes(block.word(strip), order);
     const VU32 nibbles =
         hn::BitwiseIfThenElse(hn::Set(kU32, 0x00FF00FF), hn::ShiftLeft<1>(doubled), hn::ShiftRight<3>(doubled));
-    return hn::And(hn::ShiftRightSame(nibbles, quad % 4), Block::every_byte(2));
+    return hn::And(hn::ShiftRightSame(nibbles, quad % 4), every_byte(2));
   }
 };
 
-// Eight words hold four groups, and the scale comes last.
-struct Tq20 : BlockType<256, 66, 3, 1> {
+// Eight words hold four strips, and the scale comes last.
+struct Tq20 : BlockType<256, 66, 3, 1>, MovedCodes<FieldLayout<Tq20>, 2, 0> {
   static constexpr bool kScaleFirst = false;
 
-  static HWY_INLINE VU32 codes(Block block, unsigned group, int quad) {
-    return block.field(group / 4 * 8 + quad, group % 4 * 2, 2);
+  static HWY_INLINE void for_each_field(int strip, int quad, const auto& visit) {
+    visit(Field{strip / 4 * 8 + quad, strip % 4 * 2, 2});
   }
 };
 
-// Five base-3 digits to a byte: digit n of x is (x * 3^n mod 256) * 3 / 256. The last word has two bytes, then the
-// scale.
-struct Ptq10 : BlockType<128, 28, 2, 1> {
+// Five base-3 digits to a byte: digit n of x is (x * 3^n mod 256) * 3 / 256. Two runs of words, the second half as
+// long, each give all their first digits, then all their second, and so on. The last word has four digits to a byte.
+template <int kWeights, int kBytes>
+struct BaseThree : BlockType<kWeights, kBytes, 2, 1> {
+  static constexpr bool kScaleFirst = false;
+  static constexpr int kLongRun = kWeights / 32, kLastWord = kLongRun * 3 / 2;
+  // Whether the scale takes half of the last word.
+  static constexpr bool kSharesLastWord = kBytes % 4 == 0;
+
   struct Place {
     int word;
     uint32_t powers;  // 3^n for each pair of columns.
   };
 
-  static constexpr std::array<Place, 32> kPlaces = [] {
+  static constexpr auto kPlaces = [] {
     constexpr uint32_t kPowers[] = {1, 3, 9, 27, 81};
-    std::array<Place, 32> places{};
-    for (int i = 0; i < 20; ++i) places[i] = {i % 4, kPowers[i / 4] * 0x10001};
-    for (int i = 0; i < 10; ++i) places[20 + i] = {4 + i % 2, kPowers[i / 2] * 0x10001};
-    for (int i = 0; i < 2; ++i) places[30 + i] = {6, kPowers[2 * i] | kPowers[2 * i + 1] << 16};
+    std::array<Place, kWeights / 4> places{};
+    auto place = places.begin();
+    for (const auto& [first, end] : {std::pair(0, kLongRun), std::pair(kLongRun, kLastWord)}) {
+      for (const uint32_t power : kPowers) {
+        for (int word = first; word < end; ++word) *place++ = {word, power * 0x10001};
+      }
+    }
+    for (int n = 0; n < 4; n += 1 + kSharesLastWord)
+      *place++ = {kLastWord, kPowers[n] | kPowers[n + kSharesLastWord] << 16};
     return places;
   }();
 
-  static HWY_INLINE VU32 codes(Block block, int group, int quad) {
-    const Place place = kPlaces[8 * group + quad];
+  static HWY_INLINE VU32 codes(Block block, int strip, int quad) {
+    const Place place = kPlaces[kStripQuads * strip + quad];
     auto bytes = hn::BitCast(kU16, block.word(place.word));
-    if (quad >= 6 && group == 3) bytes = hn::DupEven(bytes);
+    if (kSharesLastWord && quad >= 6 && place.word == kLastWord) bytes = hn::DupEven(bytes);
     const auto powers = hn::BitCast(kU16, hn::Set(kU32, place.powers));
     const auto digit = [&](auto high_bytes)
                            HWY_ATTR { return hn::MulHigh(hn::Mul(high_bytes, powers), hn::Set(kU16, 3)); };
     const auto odd = digit(hn::And(bytes, hn::Set(kU16, 0xFF00)));
     return hn::BitCast(kU32, hn::Or(digit(hn::ShiftLeft<8>(bytes)), hn::ShiftLeft<8>(odd)));
   }
-  static HWY_INLINE VF32 scale(Block block) { return block.high_f16(6); }
+  static HWY_INLINE VF32 scale(Block block) {
+    return kSharesLastWord ? block.high_f16(kLastWord) : block.scale_after(kLastWord + 1);
+  }
 };
 
 }  // namespace
@@ -82,7 +95,8 @@ std::optional<TileKernel> find_ternary_kernel(TensorType type) {
   if (type == TensorType::kQ1_0) return kernel_of<Q10>();
   if (type == TensorType::kQ2_0) return kernel_of<TwoBits<64>>();
   if (type == TensorType::kPQ2_0) return kernel_of<TwoBits<128>>();
-  if (type == TensorType::kPTQ1_0) return kernel_of<Ptq10>();
+  if (type == TensorType::kPTQ1_0) return kernel_of<BaseThree<128, 28>>();
+  if (type == TensorType::kTQ1_0) return kernel_of<BaseThree<256, 54>>();
   if (type == TensorType::kTQ2_0) return kernel_of<Tq20>();
   return std::nullopt;
 }

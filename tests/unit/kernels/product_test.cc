@@ -17,8 +17,9 @@ using enum TensorType;
 using Bytes = std::vector<std::byte>;
 using Floats = std::vector<float>;
 
-constexpr TensorType kTypes[] = {kF32,  kF16,  kBF16, kQ4_0, kQ4_1,   kQ5_0, kQ5_1, kQ8_0,  kIQ4_NL, kQ2_K,
-                                 kQ3_K, kQ4_K, kQ5_K, kQ6_K, kIQ4_XS, kQ1_0, kQ2_0, kPQ2_0, kPTQ1_0, kTQ2_0};
+constexpr TensorType kTypes[] = {kF32,   kF16,   kBF16,  kQ4_0,  kQ4_1,    kQ5_0,   kQ5_1,  kQ8_0,    kIQ4_NL, kQ2_K,
+                                 kQ3_K,  kQ4_K,  kQ5_K,  kQ6_K,  kIQ4_XS,  kQ1_0,   kQ2_0,  kPQ2_0,   kPTQ1_0, kTQ1_0,
+                                 kTQ2_0, kMXFP4, kIQ1_S, kIQ1_M, kIQ2_XXS, kIQ2_XS, kIQ2_S, kIQ3_XXS, kIQ3_S};
 
 Floats decode(TensorType type, std::span<const std::byte> blocks) {
   Floats weights(blocks.size() / type_info(type).block_bytes * type_info(type).block_weights);
@@ -95,7 +96,8 @@ class Tile {
 
   Floats multiply(std::span<const float> inputs) const { return multiply(inputs, 0, inputs.size() / columns_); }
 
-  // `tolerance` is a share of the largest sum that weights of this size could give.
+  // `tolerance` is a share of the largest sum that weights of this size could give. A row of zeros leaves the
+  // rounding error of its offset, and is measured against the other rows.
   void expect_product(std::span<const float> inputs, double tolerance) const {
     const Floats sums = multiply(inputs);
     for (size_t i = 0; i < sums.size(); ++i) {
@@ -107,7 +109,7 @@ class Tile {
         expected += double{weights[column]} * x[column];
         magnitude += std::abs(x[column]);
       }
-      ASSERT_NEAR(sums[i], expected, tolerance * magnitude * peak(weights))
+      ASSERT_NEAR(sums[i], expected, tolerance * magnitude * (peak(weights) > 0 ? peak(weights) : peak(weights_)))
           << "row " << i / kernel_.rows << ", tile row " << i % kernel_.rows << ", " << columns_ << " columns";
     }
   }

@@ -1,0 +1,307 @@
+// Weight types whose blocks of 256 hold indices into a grid, each entry of which is four or eight weights. Comments
+// list the words of a block.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "kernels/product/families.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/product/i_quants.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/product/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gallop::kernels::HWY_NAMESPACE {
+namespace {
+
+// `count` bits of each word, from bit `shift` on, moved to start at bit `to`.
+HWY_INLINE VU32 bits_of(VU32 words, int shift, int count, int to = 0) {
+  return hn::And(shift_down(words, shift - to), hn::Set(kU32, ((1U << count) - 1) << to));
+}
+
+HWY_INLINE VU32 byte_of(VU32 words, int byte) { return bits_of(words, 8 * byte, 8); }
+
+// Four fields of `count` bits, `step` apart, each moved to a byte of its own.
+HWY_INLINE VU32 spread(VU32 words, int step, int count) {
+  return hn::Or(hn::Or3(bits_of(words, 0, count), bits_of(words, step, count, 8), bits_of(words, 2 * step, count, 16)),
+                bits_of(words, 3 * step, count, 24));
+}
+
+// Fills in the eighth sign of each byte, which makes the number of negative weights even.
+HWY_INLINE VU32 with_parity(VU32 signs) {
+  VU32 parity = hn::Xor(signs, hn::ShiftLeft<4>(signs));
+  parity = hn::Xor(parity, hn::ShiftLeft<2>(parity));
+  return hn::OrAnd(signs, hn::Xor(parity, hn::Add(parity, parity)), every_byte(0x80));
+}
+
+// 0xFF for each byte that has the bit of `bits` set.
+HWY_INLINE VU32 test_bytes(VU32 bytes, VU32 bits) {
+  return hn::BitCast(kU32, hn::VecFromMask(kU8, hn::TestBit(hn::BitCast(kU8, bytes), hn::BitCast(kU8, bits))));
+}
+
+HWY_INLINE VU32 look_up(const uint32_t* grid, const uint32_t* indices) {
+#if HWY_TARGET == HWY_AVX2
+  // Broadcasts and blends take two thirds of the time of a Zen 3's gather.
+  const auto two = [&](int i) HWY_ATTR {
+    return hn::OddEven(hn::Set(kU32, grid[indices[i + 1]]), hn::Set(kU32, grid[indices[i]]));
+  };
+  const auto four = [&](int i) HWY_ATTR { return VU32{_mm256_blend_epi32(two(i).raw, two(i + 2).raw, 0xCC)}; };
+  return hn::ConcatUpperLower(kU32, four(4), four(0));
+#else
+  return hn::GatherIndex(kU32, grid, hn::BitCast(kI32, hn::Load(kU32, indices)));
+#endif
+}
+
+// A weight is kUnit * the block's f16 * (2 * its group's scale + 1) * (code - kOffset). A grid gives each weight one of
+// a few levels, whose codes are kLevels, and a sign bit flips it. `Type` states those, and:
+// - kEntries and kEntryWeights, the size of the grid;
+// - `index(block, strip, entry)`, and kIndexBytes, the bytes of a file's block that hold the first index;
+// - `signs(block, strip)`, with a bit for each column;
+// - `four_scales(block, word)`, a byte for each group.
+template <class Type, int kBytes, int kGroupWeights, int kLargestCode, float kCodeOffset>
+struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffset> {
+  static constexpr bool kScaleFirst = true;
+  static constexpr Unpacking kUnpacking = Unpacking::kCostly;
+
+  static constexpr int flipped(int code) { return static_cast<int>(2 * kCodeOffset) - code; }
+  static HWY_INLINE VF32 scale(Block block) { return block.scale_after(kBytes / 4); }
+  static void set_scale_to_one(std::span<uint8_t> block) { block[1] = 0x3C; }
+
+  static HWY_INLINE SuperScales scales(Block block) {
+    SuperScales result{hn::Mul(Type::scale(block), hn::Set(kF32, Type::kUnit))};
+    HWY_UNROLL(4)
+    for (int word = 0; word < kSpan / kGroupWeights / 4; ++word) {
+      result.scales[word] = hn::Or(hn::ShiftLeft<1>(Type::four_scales(block, word)), every_byte(1));
+    }
+    return result;
+  }
+
+  // The indices go through memory, all at once, since a word read back from a vector just stored arrives late.
+  static HWY_NOINLINE void unpack_span(const std::byte* weights, KeptStrip* HWY_RESTRICT kept, const std::byte* ahead) {
+    Prefetcher prefetcher{ahead, Prefetcher::stride_for(kStripBytes<Type> / 2, 1)};
+    constexpr int kStripEntries = kStrip / Type::kEntryWeights;
+    HWY_ALIGN uint32_t indices[2 * kSpanStrips][kStripEntries * kLanes];
+    HWY_UNROLL(1)
+    for (unsigned i = 0; i < 2 * kSpanStrips; ++i) {
+      HWY_UNROLL(8)
+      for (int entry = 0; entry < kStripEntries; ++entry) {
+        hn::Store(Type::index(Block(weights, i % 2), i / 2, entry), kU32, indices[i] + entry * kLanes);
+      }
+    }
+    HWY_UNROLL(1)
+    for (unsigned i = 0; i < 2 * kSpanStrips; ++i) {
+      prefetcher.advance(kStripBytes<Type> / 2, 0, 1);
+      unpack_strip(indices[i], Type::signs(Block(weights, i % 2), i / 2), kept[i / 2], i % 2);
+    }
+  }
+
+  static HWY_INLINE void unpack_strip(const uint32_t* indices, VU32 signs, KeptStrip& kept, size_t side) {
+    // Level i has its code at i, and its flipped code at 15 - i.
+    alignas(16) static constexpr auto kCodes = [] {
+      std::array<uint8_t, 16> codes{};
+      for (size_t i = 0; i < Type::kLevels.size(); ++i) {
+        codes[i] = Type::kLevels[i];
+        codes[15 - i] = Type::flipped(Type::kLevels[i]);
+      }
+      return codes;
+    }();
+    constexpr int kEntryQuads = Type::kEntryWeights / 4;
+    VU32 levels;
+    HWY_UNROLL(8)
+    for (int quad = 0; quad < kStripQuads; ++quad) {
+      levels = quad % kEntryQuads == 0 ? look_up(grid.data(), indices + quad / kEntryQuads * kLanes)
+                                       : hn::ShiftRight<4>(levels);
+      const int byte = quad / 2;
+      const VU32 flips =
+          test_bytes(pick_bytes(signs, byte, byte, byte, byte), hn::Set(kU32, 0x08040201U << quad % 2 * 4));
+      kept[quad][side] =
+          hn::TableLookupBytes(hn::LoadDup128(kU8, kCodes.data()), hn::And(hn::Xor(levels, flips), every_byte(15)));
+    }
+  }
+
+  // Learns the grid from the reference decoder.
+  static TileKernel kernel(TensorType type) {
+    [[maybe_unused]] static const bool learnt = [type] {
+      std::array<uint8_t, kBytes> block{};
+      std::array<float, kSpan> weights;
+      Type::set_scale_to_one(block);
+      for (int index = 0; index < Type::kEntries; ++index) {
+        for (size_t i = 0; i < Type::kIndexBytes.size(); ++i) block[Type::kIndexBytes[i]] = index >> 8 * i;
+        dequantize(type, std::as_bytes(std::span(block)), weights);
+        for (int i = 0; i < Type::kEntryWeights; ++i) {
+          const auto level = std::ranges::find(Type::kLevels, std::lround(weights[i] / Type::kUnit + kCodeOffset));
+          grid[index] |= (level - Type::kLevels.begin()) << (i % 4 * 8 + i / 4 * 4);
+        }
+      }
+      return true;
+    }();
+    return kernel_of<Type>();
+  }
+
+  // An entry's levels: the first four in the low nibbles of its bytes, and any others in the high ones.
+  static inline std::array<uint32_t, 2048> grid;
+};
+
+// The top nibbles of four words, `step` apart.
+HWY_INLINE VU32 top_nibbles(Block block, int first_word, int step) {
+  const auto nibble = [&](int i) HWY_ATTR { return bits_of(block.word(first_word + i * step), 28, 4, 8 * i); };
+  return hn::Or(hn::Or3(nibble(0), nibble(1), nibble(2)), nibble(3));
+}
+
+// Four of the nibbles that begin at `first_word`.
+HWY_INLINE VU32 four_nibbles(Block block, int first_word, int word) {
+  return spread(hn::ShiftRightSame(block.word(first_word + word / 2), word % 2 * 16), 4, 4);
+}
+
+// Words in which each strip has `bits` bits, shifted so that this strip's are the lowest.
+HWY_INLINE VU32 strip_bits(Block block, int first_word, unsigned strip, unsigned bits) {
+  return hn::ShiftRightSame(block.word(first_word + strip * bits / 32), strip * bits % 32);
+}
+
+template <class Type, int kBytes, int kGroupWeights, int kGridEntries>
+struct Iq2 : GridType<Type, kBytes, kGroupWeights, 86, 43.0F> {
+  static constexpr int kEntries = kGridEntries, kEntryWeights = 8;
+  static constexpr float kUnit = 0.125F;
+  static constexpr std::array kLevels = {43 + 8, 43 + 25, 43 + 43};
+};
+
+// For each strip: a word of indices; a word of four times seven signs, and the scale.
+struct Iq2Xxs : Iq2<Iq2Xxs, 66, 32, 256> {
+  static constexpr std::array kIndexBytes = {2};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) { return byte_of(block.word(2 * strip), entry); }
+  static HWY_INLINE VU32 signs(Block block, int strip) { return with_parity(spread(block.word(2 * strip + 1), 7, 7)); }
+  static HWY_INLINE VU32 four_scales(Block block, int word) { return top_nibbles(block, 8 * word + 1, 2); }
+};
+
+// 16 words, each half of which is a 9-bit index and seven signs; 2 of scales.
+struct Iq2Xs : Iq2<Iq2Xs, 74, 16, 512> {
+  static constexpr std::array kIndexBytes = {2, 3};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
+    return bits_of(block.word(2 * strip + entry / 2), entry % 2 * 16, 9);
+  }
+  static HWY_INLINE VU32 signs(Block block, int strip) {
+    const VU32 high_bytes = hn::BitwiseIfThenElse(hn::Set(kU32, 0x00FF00FF), hn::ShiftRight<8>(block.word(2 * strip)),
+                                                  block.word(2 * strip + 1));
+    return with_parity(hn::And(hn::ShiftRight<1>(pick_bytes(high_bytes, 0, 2, 1, 3)), every_byte(0x7F)));
+  }
+  static HWY_INLINE VU32 four_scales(Block block, int word) { return four_nibbles(block, 16, word); }
+};
+
+// 8 words of indices; 8 of signs; 2 of the indices' two high bits; 2 of scales.
+struct Iq2S : Iq2<Iq2S, 82, 16, 1024> {
+  static constexpr std::array kIndexBytes = {2, 66};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
+    return hn::Or(byte_of(block.word(strip), entry), bits_of(strip_bits(block, 16, strip, 8), 2 * entry, 2, 8));
+  }
+  static HWY_INLINE VU32 signs(Block block, int strip) { return block.word(8 + strip); }
+  static HWY_INLINE VU32 four_scales(Block block, int word) { return four_nibbles(block, 18, word); }
+};
+
+// 16 words of indices; 8 of four times seven signs, and a scale.
+struct Iq3Xxs : GridType<Iq3Xxs, 98, 32, 63, 32.0F> {
+  static constexpr int kEntries = 256, kEntryWeights = 4;
+  static constexpr float kUnit = 0.5F;
+  static constexpr std::array kLevels = {34, 38, 42, 46, 50, 54, 58, 63};
+  static constexpr std::array kIndexBytes = {2};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
+    return byte_of(block.word(2 * strip + entry / 4), entry % 4);
+  }
+  static HWY_INLINE VU32 signs(Block block, int strip) { return with_parity(spread(block.word(16 + strip), 7, 7)); }
+  static HWY_INLINE VU32 four_scales(Block block, int word) { return top_nibbles(block, 16 + 4 * word, 1); }
+};
+
+// 16 words of indices; 2 of their ninth bits; 8 of signs; 1 of scales. The weights are odd, so 4 bits hold their codes.
+struct Iq3S : GridType<Iq3S, 110, 32, 15, 7.5F> {
+  static constexpr int kEntries = 512, kEntryWeights = 4;
+  static constexpr float kUnit = 2;
+  static constexpr std::array kLevels = {8, 9, 10, 11, 12, 13, 14, 15};
+  static constexpr std::array kIndexBytes = {2, 66};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
+    return hn::Or(byte_of(block.word(2 * strip + entry / 4), entry % 4),
+                  bits_of(strip_bits(block, 16, strip, 8), entry, 1, 8));
+  }
+  static HWY_INLINE VU32 signs(Block block, int strip) { return block.word(18 + strip); }
+  static HWY_INLINE VU32 four_scales(Block block, int word) { return four_nibbles(block, 26, word); }
+};
+
+// A weight is -1, 0 or 1, plus an eighth. The sign belongs to the eighth, and is the same for a whole entry.
+template <class Type, int kBytes, int kGroupWeights>
+struct Iq1 : GridType<Type, kBytes, kGroupWeights, 9, 4.5F> {
+  static constexpr int kEntries = 2048, kEntryWeights = 8;
+  static constexpr float kUnit = 0.25F;
+  static constexpr std::array kLevels = {1, 5, 9};
+
+  static constexpr int flipped(int code) { return code - 1; }
+};
+
+// 8 words of indices; 4 in which each strip has 16 bits: three more for each index, three of scale, and the sign.
+struct Iq1S : Iq1<Iq1S, 50, 32> {
+  static constexpr std::array kIndexBytes = {2, 34};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
+    return hn::Or(byte_of(block.word(strip), entry), bits_of(strip_bits(block, 8, strip, 16), 3 * entry, 3, 8));
+  }
+  static HWY_INLINE VU32 signs(Block block, int strip) {
+    return test_bytes(pick_bytes(strip_bits(block, 8, strip, 16), 1, 1, 1, 1), every_byte(0x80));
+  }
+  static HWY_INLINE VU32 four_scales(Block block, int word) {
+    const auto scale = [&](int i) HWY_ATTR { return bits_of(strip_bits(block, 8, 4 * word + i, 16), 12, 3, 8 * i); };
+    return hn::Or(hn::Or3(scale(0), scale(1), scale(2)), scale(3));
+  }
+};
+
+// 8 words of indices; 4 with a nibble for each, of three more bits and the sign; 2 in which each half has four 3-bit
+// scales and a nibble of the f16.
+struct Iq1M : Iq1<Iq1M, 56, 16> {
+  static constexpr std::array kIndexBytes = {0, 32};
+
+  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
+    return hn::Or(byte_of(block.word(strip), entry), bits_of(strip_bits(block, 8, strip, 16), 4 * entry, 3, 8));
+  }
+  static HWY_INLINE VU32 signs(Block block, int strip) {
+    return test_bytes(pick_bytes(strip_bits(block, 8, strip, 16), 0, 0, 1, 1), hn::Set(kU32, 0x80088008));
+  }
+  static HWY_INLINE VU32 four_scales(Block block, int word) { return spread(strip_bits(block, 12, word, 16), 3, 3); }
+  static HWY_INLINE VF32 scale(Block block) {
+    const auto nibble = [&](int i) HWY_ATTR { return bits_of(strip_bits(block, 12, i, 16), 12, 4, 4 * i); };
+    return f16_to_float(hn::Or(hn::Or3(nibble(0), nibble(1), nibble(2)), nibble(3)));
+  }
+  static void set_scale_to_one(std::span<uint8_t> block) {
+    block[53] = 0xC0;
+    block[55] = 0x30;
+  }
+};
+
+}  // namespace
+
+std::optional<TileKernel> find_grid_kernel(TensorType type) {
+  if (type == TensorType::kIQ1_S) return Iq1S::kernel(type);
+  if (type == TensorType::kIQ1_M) return Iq1M::kernel(type);
+  if (type == TensorType::kIQ2_XXS) return Iq2Xxs::kernel(type);
+  if (type == TensorType::kIQ2_XS) return Iq2Xs::kernel(type);
+  if (type == TensorType::kIQ2_S) return Iq2S::kernel(type);
+  if (type == TensorType::kIQ3_XXS) return Iq3Xxs::kernel(type);
+  if (type == TensorType::kIQ3_S) return Iq3S::kernel(type);
+  return std::nullopt;
+}
+
+}  // namespace gallop::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gallop::kernels {
+
+HWY_EXPORT(find_grid_kernel);
+
+std::optional<TileKernel> find_grid_kernel(TensorType type) { return HWY_DYNAMIC_DISPATCH(find_grid_kernel)(type); }
+
+}  // namespace gallop::kernels
+#endif
