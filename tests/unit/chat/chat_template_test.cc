@@ -171,7 +171,7 @@ TEST(ChatTemplate, AMangledTemplateRendersOrGivesAnError) {
       "{% for k, v in {'k': [1.5e1, 0x2]}.items() if k is string %}{{ m(v | map('int') | list) + '{0}'.format(k) -}}"
       "{% set n | trim %}{{ loop.index // 1 ** 2 }}{% endset %}{% endfor %}";
   ASSERT_EQ(error_of(original), "");
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
+  std::mt19937 random(1);
   for (int trial = 0; trial < 20000; ++trial) {
     std::string source = original;
     const auto somewhere = [&] { return random() % original.size(); };

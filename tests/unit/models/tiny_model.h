@@ -38,7 +38,7 @@ struct Blueprint {
 
   std::map<std::string, GgufWriter::Value> keys;
   std::map<std::string, Weights> tensors;
-  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random{1};
 };
 
 // A seeded random model of two layers; a hybrid has three, with attention in the middle.

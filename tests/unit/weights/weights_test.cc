@@ -95,7 +95,7 @@ TEST(TensorType, F8RoundsToEvenAndSaturates) {
 }
 
 TEST(TensorType, QuantisingKeepsMostOfTheSignal) {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);
   std::vector<float> values(512);
   std::ranges::generate(values, [&] { return std::normal_distribution<float>()(random); });
   // IQ2_XXS is among those that want an importance matrix.
