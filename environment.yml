@@ -11,6 +11,7 @@ dependencies:
   - ccache
   - pkg-config
   - clang-tools 22.*
+  - clang-22  # For its headers of intrinsics: clang-tidy cannot parse those of GCC.
   # Libraries
   - libhwy 1.4.*
   - llama.cpp 9222 cpu*
