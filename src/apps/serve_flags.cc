@@ -96,9 +96,10 @@ DraftSource draft_source_named(Value name) {
   constexpr auto kHistoryNames = std::to_array<std::string_view>(
       {"history", "ngram-simple", "ngram-mod", "ngram-map-k", "ngram-map-k4v", "ngram-cache", "suffix", "copyspec"});
   if (std::ranges::contains(kHistoryNames, name)) return DraftSource::kHistory;
+  if (name == "mtp" || name == "draft-mtp") return DraftSource::kMtp;
   if (name == "recycle") return DraftSource::kRecycle;
   if (name == "draft-model" || name == "draft-simple") return DraftSource::kModel;
-  fail("'{}' is not supported; the types are auto, none, draft-model, draft-simple, recycle, {}", name,
+  fail("'{}' is not supported; the types are auto, none, draft-mtp, draft-model, draft-simple, recycle, {}", name,
        join(kHistoryNames, ", "));
 }
 

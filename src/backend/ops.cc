@@ -33,12 +33,42 @@ void check_grouping(std::string_view what, int heads, int groups, int head_size)
   if (head_size <= 0 || head_size % 16 != 0) fail("the head size is {}, but must be a multiple of 16", head_size);
 }
 
+void check_cache(Value key, Value value, const AttentionParams& params) {
+  check_grouping("key-value heads", params.heads, params.kv_heads, params.head_size);
+  const int64_t head_size = params.head_size;
+  expect_size("the key of attention", key.width, params.kv_heads * head_size);
+  expect_size("the value of attention", value.width, params.kv_heads * head_size);
+  for (const auto& norm : {params.query_norm, params.key_norm}) {
+    if (norm) expect_size("the norm of an attention head", std::ssize(norm->weight), head_size);
+  }
+  if (2 * std::ssize(params.rope->frequencies) > head_size) {
+    fail("RoPE turns {} values, but a head has only {}", 2 * params.rope->frequencies.size(), head_size);
+  }
+}
+
 }  // namespace
 
 Value Ops::embed(Matrix table) {
   expect_shape(table, table.inputs(), table.outputs());
   const Value out = new_value(table.inputs());
   program_.ops.emplace_back(Embed{std::move(table), out});
+  return out;
+}
+
+Value Ops::receive(int width) {
+  const Value out = new_value(width);
+  program_.ops.emplace_back(Receive{out});
+  return out;
+}
+
+Value Ops::join(std::vector<Input> parts) {
+  int width = 0;
+  for (const Input& part : parts) {
+    check(part);
+    width += part.value.width;
+  }
+  const Value out = new_value(width);
+  program_.ops.emplace_back(Join{std::move(parts), out});
   return out;
 }
 
@@ -52,17 +82,8 @@ Input Ops::swiglu(Input input, Matrix gate, Matrix up) {
 }
 
 Input Ops::attention(Value query, Value key, Value value, AttentionParams params) {
-  check_grouping("key-value heads", params.heads, params.kv_heads, params.head_size);
-  const int64_t head_size = params.head_size;
-  expect_size("the query of attention", query.width, params.heads * head_size * (params.gated ? 2 : 1));
-  expect_size("the key of attention", key.width, params.kv_heads * head_size);
-  expect_size("the value of attention", value.width, params.kv_heads * head_size);
-  for (const auto& norm : {params.query_norm, params.key_norm}) {
-    if (norm) expect_size("the norm of an attention head", std::ssize(norm->weight), head_size);
-  }
-  if (2 * std::ssize(params.rope->frequencies) > head_size) {
-    fail("RoPE turns {} values, but a head has only {}", 2 * params.rope->frequencies.size(), head_size);
-  }
+  check_cache(key, value, params);
+  expect_size("the query of attention", query.width, int64_t{params.heads} * params.head_size * (params.gated ? 2 : 1));
   const Value out = new_value(params.heads * params.head_size);
   program_.ops.emplace_back(Attention{std::move(params), query, key, value, out});
   return {out};
@@ -101,6 +122,23 @@ Value Ops::experts_add(Input input, ExpertWeights weights, Value residual) {
   }
   const Value out = new_value(residual.width);
   program_.ops.emplace_back(Experts{std::move(input), std::move(weights), residual, out});
+  return out;
+}
+
+void Ops::remember(Value key, Value value, AttentionParams params) {
+  check_cache(key, value, params);
+  program_.ops.emplace_back(Remember{std::move(params), key, value});
+}
+
+Value Ops::chain_convolution(ChainConvolution op) {
+  const int width = op.input.width;
+  if (op.group_size <= 0 || width % op.group_size != 0)
+    fail("{} channels cannot form groups of {}", width, op.group_size);
+  expect_size("a convolution", std::ssize(op.base), int64_t{std::max(op.taps(), 1)} * width);
+  if (op.first_shift + op.taps() * op.groups() > op.shifts.width) fail("a convolution's projection is too short");
+  if (op.residual) expect_size("a convolution's residual", op.residual->width, width);
+  const Value out = op.out = new_value(width);
+  program_.ops.emplace_back(std::move(op));
   return out;
 }
 

@@ -16,6 +16,8 @@ class Ops {
   static Input gated_rms_norm(Value x, Value gate, Norm norm) { return {x, std::move(norm), gate}; }
 
   Value embed(Matrix table);
+  Value receive(int width);
+  Value join(std::vector<Input> parts);
 
   template <class... Matrices>
   std::array<Value, sizeof...(Matrices)> project(Input input, Matrices&&... matrices) {
@@ -32,6 +34,13 @@ class Ops {
   Value delta_net(Value mixed, Value alpha, Value beta, DeltaNetParams params);
   Value experts_add(Input input, ExpertWeights weights, Value residual);
 
+  void remember(Value key, Value value, AttentionParams params);
+  Value chain_convolution(ChainConvolution op);  // Fills in `out`.
+
+  // Notes that `x` is what a layer gives, for drafters to tap, and returns it.
+  Value end_layer(Value x) { return program_.layer_outputs.emplace_back(x); }
+  // The ops so far read the context, and the rest will draft. See Program::reading_ops.
+  void end_reading() { program_.reading_ops = static_cast<int>(program_.ops.size()); }
   Program finish(Value logits) &&;
 
  private:

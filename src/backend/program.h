@@ -55,6 +55,17 @@ struct Embed {
   Value out;
 };
 
+// The floats that the caller gives with each row.
+struct Receive {
+  Value out;
+};
+
+// The parts, one after another.
+struct Join {
+  std::vector<Input> parts;
+  Value out;
+};
+
 // out[i] = matrices[i] input. With a residual there is one matrix, and out[0] = residual + matrices[0] input.
 struct Project {
   Input input;
@@ -78,12 +89,35 @@ struct AttentionParams {
   std::optional<Norm> query_norm;
   std::optional<Norm> key_norm;
   std::shared_ptr<const Rope> rope;  // Applied after the norms.
+  int window = 0;                    // If not 0, only keys that are fewer positions away are seen.
+  bool drafts_see_all = false;       // A chain of drafts is then one block, whose rows see the later ones too.
 };
 
 // Causal softmax attention with scale 1 / sqrt(head_size). Head i reads the cache of head i / (heads / kv_heads).
 struct Attention {
   AttentionParams params;
   Value query, key, value, out;
+};
+
+// Only fills a cache: the n-th Remember of a program fills that of its n-th Attention, which has the same params.
+struct Remember {
+  AttentionParams params;
+  Value key, value;
+};
+
+// A convolution along a chain of drafts, whose weights vary from row to row. With the rows before the chain as zeros:
+//   out[c] = residual[c] + the sum over t < taps of (base[t][c] + shifts[first_shift + t * groups + c / group_size])
+//            * (input[c], t rows earlier)
+struct ChainConvolution {
+  std::vector<float> base;
+  int group_size = 0;
+  int first_shift = 0;
+  Value input, shifts;
+  std::optional<Value> residual;
+  Value out;
+
+  int taps() const { return static_cast<int>(base.size()) / input.width; }
+  int groups() const { return input.width / group_size; }
 };
 
 struct DeltaNetParams {
@@ -128,12 +162,44 @@ struct Experts {
   Value residual, out;
 };
 
-using Op = std::variant<Embed, Project, Attention, DeltaNet, Experts>;
+using Op = std::variant<Embed, Receive, Join, Project, Attention, Remember, ChainConvolution, DeltaNet, Experts>;
 
 struct Program {
   std::vector<Op> ops;
   int values = 0;
-  Value logits;
+  Value logits;                      // In a drafter, what its Head reads.
+  std::optional<Value> features;     // What drafters read, of every row. A Join writes it.
+  std::vector<Value> layer_outputs;  // The residual stream as it leaves each layer.
+  // If not 0, a pass has either certain tokens, and runs only this many leading ops, or drafts, and runs the others.
+  int reading_ops = 0;
 };
+
+// The last step to logits, which a drafter takes apart from its program.
+struct Head {
+  std::optional<Norm> norm;
+  Matrix matrix;
+  std::vector<int32_t> tokens;  // The token of each output, if that is not its index.
+};
+
+// A part of Program::features.
+struct FeatureRange {
+  int first = 0, width = 0;
+};
+
+// The values that an op reads and writes.
+struct Operands {
+  std::vector<Value> read, written;
+};
+
+Operands operands_of(const Op& op);
+
+// How many tokens the program's first Embed can read.
+int embedded_tokens(const Program& program);
+
+// Removes the program's last op, which must be the product that gives its logits.
+Head detach_head(Program& program);
+
+// Adds `parts` to the program's features, and says where they will be.
+FeatureRange tap(Program& program, const std::vector<Input>& parts);
 
 }  // namespace gallop

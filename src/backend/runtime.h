@@ -24,14 +24,21 @@ struct Branch {
   // With no certain tokens, a tree may grow from pass to pass: this many leading drafts were in the sequence's last
   // pass. They get no logits, and a runtime need not compute them again.
   int old_drafts = 0;
+  std::span<const float> inputs;  // For the program's Receive: those of each certain token, then of each new draft.
+  bool wants_features = false;
 };
 
 // The rows of a pass that have logits, branch by branch: the last certain token if asked for, then each new draft.
 struct Logits {
   const float* data = nullptr;
   size_t vocabulary = 0;
+  // Null unless a branch wants features and the program has them. Then they are there for every certain token and new
+  // draft, with or without logits.
+  const float* feature_data = nullptr;
+  size_t feature_width = 0;
 
   std::span<const float> row(int index) const { return {data + index * vocabulary, vocabulary}; }
+  std::span<const float> features(int index) const { return {feature_data + index * feature_width, feature_width}; }
 };
 
 struct RuntimeOptions {

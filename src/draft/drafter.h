@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "base/token.h"
 #include "draft/token_tree.h"
 #include "sampling/params.h"
@@ -26,18 +28,32 @@ struct Draft : DraftRequest {
   std::vector<int> frontier;
 };
 
+inline constexpr int kFavourites = 6;
+
 // A row of the target's pass, accepted or not.
 struct VerifiedRow {
   Token previous, token;
-  std::span<const float> logits;
+  std::array<Candidate, kFavourites> favourites;  // For the next token, with their shares of the probability.
 };
 
-// What a pass that gave logits has shown about a sequence.
+// What a pass has shown about a sequence.
 struct Progress {
   int sequence;
   std::span<const Token> context;
   int known;  // The leading tokens that have been observed before, for this sequence.
   std::span<const VerifiedRow> rows;
+  // The target has read this many tokens, which leaves at least one. `features` are those of the last few, or none.
+  int read = 0;
+  std::span<const std::span<const float>> features;
+  bool resting = false;  // The drafter is not being used, and should do as little as it can.
+};
+
+// Which nodes a drafter can be asked about in one call.
+enum class Stride {
+  kAnyNodes,
+  kOneLevel,  // Only those whose parents it was asked about in an earlier call.
+  // As kOneLevel, but the call about the root does all the work for a whole block of positions, and others are cheap.
+  kBlock,
 };
 
 // A source of guesses. It can change the speed, and never the text.
@@ -46,12 +62,24 @@ class Drafter {
   virtual ~Drafter() = default;
 
   virtual std::string_view name() const = 0;
+  virtual Stride stride() const { return Stride::kAnyNodes; }
+  virtual bool reads_features() const { return false; }
   // The tokens of the context, before the root, that it must read before it can answer.
   virtual int backlog(const Draft& /*draft*/) const { return 0; }
 
   // Offers children for each frontier, as `source`; offering none is fine. It throws an Error if it is broken.
   virtual void propose(std::span<Draft* const> drafts, int source) = 0;
   virtual void observe(const Progress& progress) = 0;
+  // The target has forgotten all but the first `length` tokens of a sequence.
+  virtual void truncate(int /*sequence*/, int /*length*/) {}
+};
+
+// What a drafter that runs a network is made for.
+struct DrafterSetting {
+  int sequences;
+  int context;     // The most tokens that the target holds, over all sequences.
+  int vocabulary;  // The tokenizer's.
+  ThreadPool& pool;
 };
 
 // Offers the likeliest of `candidates`, which are in falling order, and are overwritten. It first adds the noise that

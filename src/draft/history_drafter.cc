@@ -51,7 +51,9 @@ class HistoryDrafter final : public Drafter {
   }
 
   void observe(const Progress& progress) override {
-    const auto& [sequence, context, known, rows] = progress;
+    const std::span context = progress.context;
+    const int sequence = progress.sequence;
+    const int known = progress.known;
     const int length = static_cast<int>(context.size());
     const bool continues = std::exchange(rings_[sequence].observed, length) == known;
     // After a jump, the text before it is written again, for matches to be measured against.

@@ -1,24 +1,27 @@
 #include "draft/model_drafter.h"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
-#include "base/error.h"
-#include "kernels/select.h"
+#include "backend/cpu/cpu_runtime.h"
+#include "draft/draft_head.h"
+#include "draft/growing_tree.h"
 
 namespace gallop {
 namespace {
 
 // A drafter that is far behind skips to this many tokens before the end, so that catching up has a bounded cost.
 constexpr int kRestartTokens = 768;
-constexpr size_t kGreedyCandidates = 8;
-constexpr size_t kSampledCandidates = 40;
+constexpr int kWindow = 4096;  // Beyond this, attention would cost more than it tells.
 
 class ModelDrafter final : public Drafter {
  public:
-  ModelDrafter(std::unique_ptr<Runtime> runtime, int sequences, int window, int vocabulary)
-      : runtime_(std::move(runtime)), sequences_(sequences), window_(window), vocabulary_(vocabulary) {}
+  ModelDrafter(Program program, int trained_context, const DrafterSetting& setting)
+      : window_(std::clamp(trained_context, 4 * kMaxDrafts, kWindow)),
+        vocabulary_(std::min(setting.vocabulary, embedded_tokens(program))),
+        head_(detach_head(program), vocabulary_, setting.pool),
+        runtime_(make_cpu_runtime(std::move(program), {setting.sequences, setting.sequences * window_}, setting.pool)),
+        sequences_(setting.sequences) {}
 
   std::string_view name() const override { return "draft-model"; }
 
@@ -31,9 +34,9 @@ class ModelDrafter final : public Drafter {
   void propose(std::span<Draft* const> drafts, int source) override {
     branches_.clear();
     for (const Draft* draft : drafts) branches_.push_back(branch_for(*draft));
-    // The room left after every frontier is for backlogs.
-    int room = kMaxPassRows;
-    for (const Draft* draft : drafts) room -= static_cast<int>(draft->frontier.size());
+    int rows = 0;
+    for (const Draft* draft : drafts) rows += static_cast<int>(draft->frontier.size());
+    int room = kMaxPassRows - rows;  // For backlogs.
     for (Branch& branch : branches_) {
       while (std::ssize(branch.certain) > room + 1) {
         const size_t count = std::min<size_t>(kMaxPassRows, branch.certain.size() - 1);
@@ -43,10 +46,10 @@ class ModelDrafter final : public Drafter {
       room -= std::max(0, static_cast<int>(branch.certain.size()) - 1);
     }
 
-    const Logits logits = runtime_->verify(branches_);
+    head_.score(runtime_->verify(branches_), rows);
     int row = 0;
     for (Draft* draft : drafts) {
-      for (const int node : draft->frontier) offer(*draft, node, source, logits.row(row++));
+      for (const int node : draft->frontier) head_.offer(row++, *draft, node, source);
     }
   }
 
@@ -55,7 +58,7 @@ class ModelDrafter final : public Drafter {
     path_.clear();
     // The newest token stays unread, to give the next root its logits.
     for (size_t next = sequence.skipped + sequence.read.size(); next + 1 < progress.context.size(); ++next) {
-      const auto drafts = std::views::zip(sequence.parents, sequence.drafts);
+      const auto drafts = std::views::zip(sequence.tree.parents, sequence.tree.tokens);
       const auto found =
           std::ranges::find(drafts, std::tuple(path_.empty() ? -1 : path_.back(), progress.context[next]));
       if (found == drafts.end()) break;
@@ -63,21 +66,15 @@ class ModelDrafter final : public Drafter {
       sequence.read.push_back(progress.context[next]);
     }
     runtime_->commit(progress.sequence, path_);
-    sequence.forget_drafts();
+    sequence.tree.clear();
+    head_.observe(progress);
   }
 
  private:
   struct Sequence {
     int skipped = 0;          // Tokens of the context before those that it has read.
     std::vector<Token> read;  // Committed in the runtime.
-    std::vector<Token> drafts;
-    std::vector<int> parents, nodes;
-
-    void forget_drafts() {
-      drafts.clear();
-      parents.clear();
-      nodes.clear();
-    }
+    GrowingTree tree;
   };
   struct Reading {
     int skipped, kept;
@@ -101,53 +98,33 @@ class ModelDrafter final : public Drafter {
     const int kept = runtime_->truncate(draft.sequence, shared);
     sequence.skipped = skipped;
     sequence.read.resize(kept);
-    for (const Token token : draft.context.subspan(skipped + kept)) sequence.read.push_back(readable(token));
-    sequence.forget_drafts();
+    for (const Token token : draft.context.subspan(skipped + kept))
+      sequence.read.push_back(token < vocabulary_ ? token : 0);
+    sequence.tree.clear();
     return std::span(sequence.read).subspan(kept);
   }
-
-  Token readable(Token token) const { return token < vocabulary_ ? token : 0; }
 
   Branch branch_for(const Draft& draft) {
     Sequence& sequence = sequences_[draft.sequence];
     Branch branch{.sequence = draft.sequence, .wants_logits = draft.frontier.front() == TokenTree::kRoot};
     if (branch.wants_logits) branch.certain = catch_up(draft);
-    branch.old_drafts = static_cast<int>(sequence.drafts.size());
-    for (const int node : draft.frontier | std::views::drop(branch.wants_logits ? 1 : 0)) {
-      const auto parent = std::ranges::find(sequence.nodes, draft.tree[node].parent);
-      sequence.parents.push_back(parent == sequence.nodes.end() ? -1
-                                                                : static_cast<int>(parent - sequence.nodes.begin()));
-      sequence.drafts.push_back(readable(draft.tree[node].token));
-      sequence.nodes.push_back(node);
-    }
-    branch.drafts = sequence.drafts;
-    branch.parents = sequence.parents;
+    sequence.tree.extend(draft.tree, draft.frontier, vocabulary_, branch);
     return branch;
   }
 
-  void offer(Draft& draft, int node, int source, std::span<const float> row) const {
-    const std::span logits = row.first(vocabulary_);
-    if (!kernels::all_finite(logits)) fail("its logits are not finite");
-    std::array<Candidate, kSampledCandidates> buffer;
-    const size_t count = draft.sampling->greedy() ? kGreedyCandidates : kSampledCandidates;
-    const std::span best = std::span(buffer).first(std::min(count, logits.size()));
-    kernels::top_k(logits, best);
-    offer_candidates(draft, node, source, best, 0.9F, std::min(draft.tree[node].depth, 3));
-  }
-
-  std::unique_ptr<Runtime> runtime_;
-  std::vector<Sequence> sequences_;
   int window_;
   int vocabulary_;
+  DraftHead head_;
+  std::unique_ptr<Runtime> runtime_;
+  std::vector<Sequence> sequences_;
   std::vector<Branch> branches_;
   std::vector<int> path_;
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_model_drafter(std::unique_ptr<Runtime> runtime, int sequences, int window,
-                                            int vocabulary) {
-  return std::make_unique<ModelDrafter>(std::move(runtime), sequences, window, vocabulary);
+std::unique_ptr<Drafter> make_model_drafter(Program program, int trained_context, const DrafterSetting& setting) {
+  return std::make_unique<ModelDrafter>(std::move(program), trained_context, setting);
 }
 
 }  // namespace gallop

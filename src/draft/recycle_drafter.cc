@@ -4,14 +4,13 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/memory.h"
-#include "kernels/select.h"
 
 namespace gallop {
 namespace {
 
-constexpr int kKept = 6;
 constexpr int kIndexBits = 17;
 constexpr int kMemory = 8;  // An entry is the mean of about this many rows.
 
@@ -19,7 +18,7 @@ constexpr int kMemory = 8;  // An entry is the mean of about this many rows.
 struct alignas(64) Entry {
   uint64_t key;
   int rows;
-  std::array<Candidate, kKept> favourites;
+  std::array<Candidate, kFavourites> favourites;
 
   void add(std::span<const Candidate> row) {
     rows = std::min(rows + 1, kMemory);
@@ -41,8 +40,6 @@ uint64_t key_of(Token previous, Token token) { return static_cast<uint64_t>(prev
 
 class RecycleDrafter final : public Drafter {
  public:
-  explicit RecycleDrafter(int vocabulary) : vocabulary_(vocabulary) {}
-
   std::string_view name() const override { return "recycle"; }
 
   void propose(std::span<Draft* const> drafts, int source) override {
@@ -59,17 +56,10 @@ class RecycleDrafter final : public Drafter {
 
   void observe(const Progress& progress) override {
     for (const VerifiedRow& row : progress.rows) {
-      std::array<Candidate, kKept> buffer;
-      const std::span best = std::span(buffer).first(std::min(buffer.size(), vocabulary_));
-      kernels::top_k(row.logits.first(vocabulary_), best);
-      const float peak = best.front().logit;
-      float total = 0;
-      for (Candidate& each : best) total += each.logit = std::exp(each.logit - peak);
-      for (Candidate& each : best) each.logit /= total;
       for (const uint64_t key : {key_of(row.previous, row.token), key_of(kNoToken, row.token)}) {
         Entry& entry = entry_for(key);
         if (entry.key != key) entry = {key};
-        entry.add(best);
+        entry.add(row.favourites);
       }
     }
   }
@@ -88,12 +78,11 @@ class RecycleDrafter final : public Drafter {
     return true;
   }
 
-  size_t vocabulary_;
   Memory index_{sizeof(Entry) << kIndexBits};
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_recycle_drafter(int vocabulary) { return std::make_unique<RecycleDrafter>(vocabulary); }
+std::unique_ptr<Drafter> make_recycle_drafter() { return std::make_unique<RecycleDrafter>(); }
 
 }  // namespace gallop

@@ -1,6 +1,7 @@
 #include "engine/decoder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "kernels/select.h"
@@ -27,19 +28,23 @@ void Decoder::step(std::span<Slot* const> slots, int room) {
   const double pass_ms = pass_time.elapsed_ms();
 
   const double plain_ms = speculator_.planner().plain_ms(load);
-  int row = 0;
+  const bool is_plain = std::ranges::all_of(branches_, [](const Branch& each) { return each.drafts.empty(); });
+  Logits rest = logits;
   for (const auto [slot, branch] : std::views::zip(passengers_, branches_)) {
     if (Stats& stats = slot->job->stats(); slot->is_replying()) {
-      const bool is_plain = std::ranges::all_of(branches_, [](const Branch& each) { return each.drafts.empty(); });
       stats.plain_step_ms += ((is_plain ? pass_ms : plain_ms) - stats.plain_step_ms) / ++stats.steps;
     }
-    settle(*slot, branch, logits, row);
-    row += branch.wants_logits ? 1 + static_cast<int>(branch.drafts.size()) : 0;
+    settle(*slot, branch, rest);
+    rest.data += rest.vocabulary * (branch.drafts.size() + (branch.wants_logits ? 1 : 0));
+    rest.feature_data += rest.feature_width * (branch.drafts.size() + branch.certain.size());
   }
   speculator_.finish_step(load, pass_ms, step_time.elapsed_ms());
 }
 
-void Decoder::truncate(Slot& slot, int length) { slot.cached.resize(runtime_.truncate(slot.sequence, length)); }
+void Decoder::truncate(Slot& slot, int length) {
+  slot.cached.resize(runtime_.truncate(slot.sequence, length));
+  speculator_.truncate(slot.sequence, static_cast<int>(slot.cached.size()));
+}
 
 Load Decoder::gather(std::span<Slot* const> slots, int room) {
   passengers_.clear();
@@ -58,6 +63,7 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
     branches_.push_back(
         {slot->sequence, slot->unread().first(rows), rows == std::ssize(slot->unread()) && job.wants_tokens()});
 
+    branches_.back().wants_features = slot->is_replying() || (job.max_draft() > 0 && speculator_.wants_features());
     slot->proposal.reset({slot->sequence, job.context(), &job.sampling(), job.stats().reply_tokens,
                           slot->is_replying() ? std::min(room, job.max_draft()) : 0});
     if (slot->proposal.draft.max_depth > 0) proposals_.push_back(&slot->proposal);
@@ -65,29 +71,31 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
   return load;
 }
 
-void Decoder::settle(Slot& slot, const Branch& branch, const Logits& logits, int first_row) {
+// `logits` begin with the branch's own rows.
+void Decoder::settle(Slot& slot, const Branch& branch, const Logits& logits) {
   Job& job = *slot.job;
-  const Token before_root = job.context().size() > 1 ? job.context().end()[-2] : kNoToken;
+  const int certain = static_cast<int>(branch.certain.size());
   slot.cached.append_range(branch.certain);
-  if (!slot.unread().empty()) return;
+  path_.clear();
   if (branch.wants_logits) {
-    walk(slot, logits, first_row);
-    if (!slot.cached.empty()) report(slot, logits, first_row, before_root);
-  } else {
+    walk(slot, logits);
+  } else if (slot.unread().empty()) {
     job.end(StopReason::kLength);
   }
-  job.publish();
+  if (!speculator_.sources().empty() && !slot.cached.empty() && !slot.unread().empty()) {
+    report(slot, certain, branch.wants_logits, logits);
+  }
+  if (branch.wants_logits || job.ended()) job.publish();
 }
 
 // Samples as plain decoding would, and goes on while the tree has guessed the result.
-void Decoder::walk(Slot& slot, const Logits& logits, int first_row) {
+void Decoder::walk(Slot& slot, const Logits& logits) {
   Job& job = *slot.job;
   const Proposal& proposal = slot.proposal;
   const TokenTree& tree = proposal.draft.tree;
   for (const int node : proposal.nodes) ++job.stats().sources[tree[node].best_source()].drafted;
-  path_.clear();
   for (int node = TokenTree::kRoot; !job.ended();) {
-    const std::span row = logits.row(first_row + 1 + proposal.index_of(node));
+    const std::span row = logits.row(1 + proposal.index_of(node));
     if (!kernels::all_finite(row)) {
       job.end(StopReason::kFailure, "the model's logits are not finite; its file may be damaged");
       return truncate(slot, 0);
@@ -104,15 +112,36 @@ void Decoder::walk(Slot& slot, const Logits& logits, int first_row) {
   runtime_.commit(slot.sequence, path_);
 }
 
-void Decoder::report(Slot& slot, const Logits& logits, int first_row, Token before_root) {
-  const TokenTree& tree = slot.proposal.draft.tree;
-  rows_.assign(1, {before_root, tree[TokenTree::kRoot].token, logits.row(first_row)});
-  for (const int node : slot.proposal.nodes) {
-    const std::span row = logits.row(++first_row);
-    if (kernels::all_finite(row)) rows_.push_back({tree[tree[node].parent].token, tree[node].token, row});
-  }
+void Decoder::report(Slot& slot, int certain, bool has_logits, const Logits& logits) {
   const std::span context = slot.job->context();
-  speculator_.observe({slot.sequence, context, std::exchange(slot.observed, static_cast<int>(context.size())), rows_});
+  const int read = static_cast<int>(slot.cached.size());
+  rows_.clear();
+  if (has_logits) {
+    const TokenTree& tree = slot.proposal.draft.tree;
+    const int root = read - static_cast<int>(path_.size()) - 1;
+    add_row(root > 0 ? context[root - 1] : kNoToken, context[root], logits.row(0));
+    for (int row = 1; const int node : slot.proposal.nodes) {
+      add_row(tree[tree[node].parent].token, tree[node].token, logits.row(row++));
+    }
+  }
+  features_.clear();
+  if (logits.feature_data != nullptr) {
+    for (int row = 0; row < certain; ++row) features_.push_back(logits.features(row));
+    for (const int draft : path_) features_.push_back(logits.features(certain + draft));
+  }
+  const int known = std::exchange(slot.observed, static_cast<int>(context.size()));
+  speculator_.observe({slot.sequence, context, known, rows_, read, features_});
+}
+
+void Decoder::add_row(Token previous, Token token, std::span<const float> row) {
+  const std::span logits = row.first(vocabulary_);
+  if (vocabulary_ < kFavourites || !kernels::all_finite(logits)) return;
+  auto& favourites = rows_.emplace_back(previous, token).favourites;
+  kernels::top_k(logits, favourites);
+  const float peak = favourites.front().logit;
+  float total = 0;
+  for (Candidate& each : favourites) total += each.logit = std::exp(each.logit - peak);
+  for (Candidate& each : favourites) each.logit /= total;
 }
 
 }  // namespace gallop

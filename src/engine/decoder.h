@@ -27,7 +27,9 @@ struct Slot {
 // The one decode step: propose, plan, verify, walk the trees with the samplers, commit.
 class Decoder {
  public:
-  Decoder(Runtime& runtime, Speculator& speculator) : runtime_(runtime), speculator_(speculator) {}
+  // `vocabulary` is the tokenizer's.
+  Decoder(Runtime& runtime, Speculator& speculator, int vocabulary)
+      : runtime_(runtime), speculator_(speculator), vocabulary_(vocabulary) {}
 
   // Advances the jobs of `slots`, which are oldest first, by one pass. Each may gain up to `room` drafts.
   void step(std::span<Slot* const> slots, int room);
@@ -36,18 +38,21 @@ class Decoder {
 
  private:
   Load gather(std::span<Slot* const> slots, int room);
-  void settle(Slot& slot, const Branch& branch, const Logits& logits, int first_row);
-  void walk(Slot& slot, const Logits& logits, int first_row);
-  void report(Slot& slot, const Logits& logits, int first_row, Token before_root);
+  void settle(Slot& slot, const Branch& branch, const Logits& logits);
+  void walk(Slot& slot, const Logits& logits);
+  void report(Slot& slot, int certain, bool has_logits, const Logits& logits);
+  void add_row(Token previous, Token token, std::span<const float> row);
 
   Runtime& runtime_;
   Speculator& speculator_;
+  int vocabulary_;
   // For one step; members only so that their memory is reused.
   std::vector<Slot*> passengers_;
   std::vector<Branch> branches_;
   std::vector<Proposal*> proposals_;
   std::vector<int> path_;
   std::vector<VerifiedRow> rows_;
+  std::vector<std::span<const float>> features_;
 };
 
 }  // namespace gallop

@@ -63,12 +63,13 @@ struct Engine::Parts {
         file(options.model),
         model(load_model(file, options.rope)),
         tokenizer(file),
-        source_loader(options, tokenizer),
+        source_loader(options, file, model.program, tokenizer),
         info(describe_model(file, model, tokenizer, options.context_size)),
         pool(options.threads > 0 ? options.threads : default_thread_count()),
         runtime(make_runtime(std::move(model.program), options, info.context_size, pool)),
-        speculator(source_loader.load(pool), measure_target(*runtime, tokenizer.size()), runtime->takes_forks()),
-        decoder(*runtime, speculator),
+        speculator(source_loader.load({options.slots, std::max(info.context_size, kMaxDrafts), tokenizer.size(), pool}),
+                   measure_target(*runtime, tokenizer.size()), runtime->takes_forks()),
+        decoder(*runtime, speculator, tokenizer.size()),
         scheduler(decoder, options.slots, info.context_size) {
     for (const Source& source : speculator.sources()) no_drafts.push_back({std::string(source.drafter->name())});
   }

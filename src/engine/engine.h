@@ -13,7 +13,7 @@
 
 namespace gallop {
 
-enum class DraftSource { kHistory, kRecycle, kModel };
+enum class DraftSource { kHistory, kRecycle, kModel, kMtp };
 
 struct EngineOptions {
   std::filesystem::path model;

@@ -5,33 +5,65 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/error.h"
 #include "base/stopwatch.h"
 
 namespace gallop {
+namespace {
 
-CostCurve measure_costs(Runtime& runtime, int vocabulary) {
-  constexpr int kWidest = 12;
+constexpr int kWidest = 12;
+
+// `run` gets tokens that are unlike each other and the last ones, as they then choose different experts and match no
+// cache.
+template <class Run>
+CostCurve measure(int vocabulary, const Run& run) {
   // Repeats steady the figures of a small model, and a large one would keep its user waiting.
-  constexpr double kPatienceMs = 300;
+  constexpr double kPatienceMs = 200;
   constexpr int kMostRepeats = 5;
-  std::array<Token, kWidest> tokens;  // Unlike each other, as they then choose different experts.
-  for (int i = 0; i < kWidest; ++i) tokens[i] = (1000 + 37 * i) % vocabulary;
-  std::array<int, kWidest> parents;
-  std::ranges::iota(parents, -1);
+  std::array<Token, kWidest + 1> tokens;
+  Token next = 1000;
   const auto time = [&](int rows) {
+    for (Token& token : tokens) token = (next += 13) % vocabulary;
     const Stopwatch stopwatch;
-    runtime.verify({{Branch{0, std::span(tokens).first(1), true, std::span(tokens).subspan(1, rows - 1),
-                            std::span(parents).first(rows - 1)}}});
-    runtime.truncate(0, 0);
+    run(tokens, rows);
     return stopwatch.elapsed_ms();
   };
-
   const Stopwatch patience;
   std::array<CostCurve::Sample, 3> samples = {{{1, time(1)}, {4, INFINITY}, {kWidest, INFINITY}}};
   for (int repeat = 0; repeat == 0 || (repeat < kMostRepeats && patience.elapsed_ms() < kPatienceMs); ++repeat) {
     for (auto& [rows, ms] : samples) ms = std::min(ms, time(rows));
   }
   return CostCurve(samples);
+}
+
+}  // namespace
+
+CostCurve measure_costs(Runtime& runtime, int vocabulary) {
+  std::array<int, kWidest> parents;
+  std::ranges::iota(parents, -1);
+  return measure(vocabulary, [&](std::span<const Token> tokens, int rows) {
+    runtime.verify(
+        {{Branch{0, tokens.first(1), true, tokens.subspan(1, rows - 1), std::span(parents).first(rows - 1)}}});
+    runtime.truncate(0, 0);
+  });
+}
+
+CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width) {
+  const SamplingParams sampling{.temperature = 0};
+  const std::vector<float> ones(feature_width, 1);
+  const std::vector<std::span<const float>> features(kWidest, ones);
+  return measure(vocabulary, [&](std::span<const Token> tokens, int rows) {
+    // With features, the root's row is that of the token before it.
+    const int length = drafter.reads_features() ? rows + 1 : rows;
+    Draft draft{{0, tokens.first(length), &sampling, 0, 1}, {}, {TokenTree::kRoot}};
+    draft.tree.reset(draft.context.back());
+    drafter.observe({0, draft.context, length, {}, length - 1, std::span(features).first(length - 1)});
+    try {
+      drafter.propose({{&draft}}, 0);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is switched off when it fails on real text.
+    }
+    drafter.truncate(0, 0);
+  });
 }
 
 }  // namespace gallop

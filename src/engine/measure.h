@@ -1,11 +1,14 @@
 #pragma once
 
 #include "backend/runtime.h"
+#include "draft/drafter.h"
 #include "engine/cost_curve.h"
 
+// Each times a few calls on sequence 0, which must be empty and is left so.
 namespace gallop {
 
-// Times a few passes on sequence 0, which must be empty and is left so.
 CostCurve measure_costs(Runtime& runtime, int vocabulary);
+// Its rows are those of a backlog and the root. `feature_width` is the target's.
+CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width);
 
 }  // namespace gallop

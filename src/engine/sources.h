@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
-#include "base/thread_pool.h"
 #include "engine/engine.h"
 #include "engine/speculator.h"
 
@@ -12,20 +12,23 @@ namespace gallop {
 // The drafters that the options ask for, with the files that they read.
 class SourceLoader {
  public:
-  // Opens and checks the files, before anything slow is done. Throws an Error that names the cause.
-  SourceLoader(const EngineOptions& options, const Tokenizer& tokenizer);
+  // Opens and checks the files, before anything slow is done, and taps `target` for the drafters that need it. Throws
+  // an Error that names the cause.
+  SourceLoader(const EngineOptions& options, const Gguf& target_file, Program& target, const Tokenizer& tokenizer);
 
-  // Logs what will run. This object and `pool` must outlive the result.
-  std::vector<Source> load(ThreadPool& pool);
+  // Logs what will run. This object must outlive the result.
+  std::vector<Source> load(const DrafterSetting& setting);
 
  private:
-  bool wants(DraftSource source) const;
-  Source load_draft_model(ThreadPool& pool);
+  bool wants(DraftSource source) const { return !named_ || named_->contains(source); }
+  void open_draft_file(const EngineOptions& options, Program& target, const Tokenizer& tokenizer);
+  void add_mtp(const Gguf& file, Program& target, const RopeOverrides& rope);
 
-  EngineOptions options_;
-  int vocabulary_;
+  std::optional<std::set<DraftSource>> named_;
+  std::set<DraftSource> found_ = {DraftSource::kHistory, DraftSource::kRecycle};
   std::optional<Gguf> draft_file_;
-  Model draft_model_;
+  std::vector<std::move_only_function<std::unique_ptr<Drafter>(const DrafterSetting&)>> networks_;
+  int feature_width_ = 0;
 };
 
 }  // namespace gallop

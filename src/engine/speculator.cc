@@ -54,7 +54,7 @@ void Speculator::propose(std::span<Proposal* const> proposals, const Load& load)
 void Speculator::grow_cheaply(std::span<Proposal* const> proposals) {
   for (bool grew = true; std::exchange(grew, false);) {
     for (int source = 0; source < std::ssize(sources_); ++source) {
-      if (sources_[source].account || !find_frontiers(source, proposals, kLeastToContinue, kMaxNodes)) continue;
+      if (!find_frontiers(source, proposals, false)) continue;
       consult(source);
       grew = true;
     }
@@ -62,8 +62,7 @@ void Speculator::grow_cheaply(std::span<Proposal* const> proposals) {
 }
 
 bool Speculator::run_round(int source, std::span<Proposal* const> proposals, const Load& load) {
-  const size_t most = std::clamp<size_t>(kMaxPassRows / proposals.size(), 1, kMostInRound);
-  if (!find_frontiers(source, proposals, kLeastToPayFor, most)) return false;
+  if (!find_frontiers(source, proposals, true)) return false;
   DraftRound round{.first = asked_.front()->frontier.front() == TokenTree::kRoot};
   for (const Draft* draft : asked_) {
     round.rows += static_cast<int>(draft->frontier.size());
@@ -84,18 +83,26 @@ bool Speculator::run_round(int source, std::span<Proposal* const> proposals, con
 }
 
 // A parent is likelier than its child, and is made before it, so it sorts first.
-bool Speculator::find_frontiers(int source, std::span<Proposal* const> proposals, float least_reach, size_t most) {
+bool Speculator::find_frontiers(int source, std::span<Proposal* const> proposals, bool costly) {
   asked_.clear();
   if (sources_[source].broken) return false;
+  const Stride stride = sources_[source].drafter->stride();
+  const auto is_due = [&](const TokenTree& tree, int node) {
+    const bool is_root = node == TokenTree::kRoot;
+    return tree[node].reach >= (costly ? kLeastToPayFor : kLeastToContinue) &&
+           costly == (sources_[source].account && (is_root || stride != Stride::kBlock)) &&
+           (is_root || stride == Stride::kAnyNodes || tree[tree[node].parent].has_consulted(source));
+  };
+  const size_t most = costly ? std::clamp<size_t>(kMaxPassRows / proposals.size(), 1, kMostInRound) : kMaxNodes;
   for (Proposal* proposal : proposals) {
     Draft& draft = proposal->draft;
     const TokenTree& tree = draft.tree;
     draft.frontier.clear();
-    size_t room = sources_[source].account ? kMaxDrafts : kMaxNodes;
+    size_t room = costly ? kMaxDrafts : kMaxNodes;
     for (int node = 0; node < tree.size() && tree.size() < kMaxNodes; ++node) {
       if (tree[node].has_consulted(source)) {
-        --room;
-      } else if (tree[node].reach >= least_reach && tree[node].depth < draft.max_depth) {
+        room -= std::min<size_t>(room, 1);
+      } else if (tree[node].depth < draft.max_depth && is_due(tree, node)) {
         draft.frontier.push_back(node);
       }
     }
@@ -149,10 +156,20 @@ void Speculator::learn(const Draft& draft, int node, Token truth) {
   calibrator_.learn(draft.tree, node, draft.sampling->greedy(), truth);
 }
 
-void Speculator::observe(const Progress& progress) {
+bool Speculator::wants_features() const {
+  return std::ranges::any_of(sources_,
+                             [](const Source& source) { return source.drafter->reads_features() && source.in_use(); });
+}
+
+void Speculator::observe(Progress progress) {
   for (const Source& source : sources_) {
+    progress.resting = !source.in_use();
     if (!source.broken) source.drafter->observe(progress);
   }
+}
+
+void Speculator::truncate(int sequence, int length) {
+  for (const Source& source : sources_) source.drafter->truncate(sequence, length);
 }
 
 void Speculator::finish_step(const Load& load, double pass_ms, double step_ms) {

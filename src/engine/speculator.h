@@ -17,6 +17,8 @@ struct Source {
   std::optional<DrafterAccount> account;  // For one so costly that each call is weighed against its gain.
   bool broken = false;
   bool pause_logged = false;
+
+  bool in_use() const { return !broken && !(account && account->paused()); }
 };
 
 // A sequence's tree, and the part of it that the pass verifies, as a Branch wants it.
@@ -44,7 +46,10 @@ class Speculator {
   void propose(std::span<Proposal* const> proposals, const Load& load);
   // `truth` followed `node`.
   void learn(const Draft& draft, int node, Token truth);
-  void observe(const Progress& progress);
+  // Whether a prompt is worth the cost of its features.
+  bool wants_features() const;
+  void observe(Progress progress);
+  void truncate(int sequence, int length);
   void finish_step(const Load& load, double pass_ms, double step_ms);
 
  private:
@@ -56,7 +61,7 @@ class Speculator {
 
   void grow_cheaply(std::span<Proposal* const> proposals);
   bool run_round(int source, std::span<Proposal* const> proposals, const Load& load);
-  bool find_frontiers(int source, std::span<Proposal* const> proposals, float least_reach, size_t most);
+  bool find_frontiers(int source, std::span<Proposal* const> proposals, bool costly);
   void consult(int source);
   void rank(std::span<Proposal* const> proposals, const Load& load);
 

@@ -48,6 +48,7 @@ void score(const SegmentTask& task, Scores scores) {
 
 Softmax weigh(Scores scores, int query, Sight sight, int slots) {
   const int end = (slots + kLanes - 1) / kLanes * kLanes;
+  for (int slot = 0; slot < std::min({sight.first, sight.prefix, end}); ++slot) *scores.at(query, slot) = -INFINITY;
   for (int slot = std::max(sight.prefix, 0); slot < end; ++slot) {
     const int draft = slot - sight.prefix;
     if (draft >= 64 || (sight.drafts >> draft & 1) == 0) *scores.at(query, slot) = -INFINITY;

@@ -20,8 +20,8 @@ inline constexpr int kMaxSegmentSlots = kSegment + kPageSlots;
 
 // The slots that one query sees, counted from the start of a segment.
 struct Sight {
-  int prefix;       // All those before this one, which may lie outside the segment.
-  uint64_t drafts;  // Bit i stands for slot `prefix + i`.
+  int first, prefix;  // Those from `first` to before `prefix`. Either may lie outside the segment.
+  uint64_t drafts;    // Bit i stands for slot `prefix + i`.
 };
 
 // The state of one query's softmax. Its values, summed with the weights exp(score - peak), are kept beside it.

@@ -11,7 +11,9 @@ Value llama(Ops& ops, const ModelReader& model, const RopeScaling& rope);
 Value qwen2(Ops& ops, const ModelReader& model, const RopeScaling& rope);
 Value qwen3(Ops& ops, const ModelReader& model, const RopeScaling& rope);
 Value qwen3moe(Ops& ops, const ModelReader& model, const RopeScaling& rope);
-Value qwen35(Ops& ops, const ModelReader& model, const RopeScaling& rope);
-Value qwen35moe(Ops& ops, const ModelReader& model, const RopeScaling& rope);
+Value qwen35(Ops& ops, const ModelReader& model, const RopeScaling& rope);  // With or without experts.
+
+// The multi-token prediction block: from a token and the hidden state before it to the logits of the next.
+Value qwen35_mtp(Ops& ops, const ModelReader& model, const RopeScaling& rope);
 
 }  // namespace gallop::architectures

@@ -10,7 +10,7 @@ Value llama(Ops& ops, const ModelReader& model, const RopeScaling& rope) {
   Value x = ops.embed(model.embedding());
   for (const ModelReader& layer : model.layers()) {
     x = attention_block(ops, layer, x);
-    x = has_experts ? experts_block(ops, layer, "ffn_norm", x) : dense_block(ops, layer, "ffn_norm", x);
+    x = ops.end_layer(has_experts ? experts_block(ops, layer, "ffn_norm", x) : dense_block(ops, layer, "ffn_norm", x));
   }
   return logits(ops, model, x);
 }

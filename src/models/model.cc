@@ -10,9 +10,12 @@
 namespace gallop {
 namespace {
 
+using Record = Value (*)(Ops&, const ModelReader&, const RopeScaling&);
+
 struct Architecture {
   std::string_view name;
-  Value (*record)(Ops&, const ModelReader&, const RopeScaling&);
+  Record record;
+  Record record_mtp = nullptr;
 };
 
 constexpr auto kArchitectures = std::to_array<Architecture>({
@@ -20,8 +23,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"qwen2", architectures::qwen2},
     {"qwen3", architectures::qwen3},
     {"qwen3moe", architectures::qwen3moe},
-    {"qwen35", architectures::qwen35},
-    {"qwen35moe", architectures::qwen35moe},
+    {"qwen35", architectures::qwen35, architectures::qwen35_mtp},
+    {"qwen35moe", architectures::qwen35, architectures::qwen35_mtp},
 });
 
 const Architecture& find_architecture(const Gguf& file) {
@@ -51,12 +54,42 @@ Model load_model(const Gguf& file, const RopeOverrides& rope) {
   return blaming(file.path(), [&] {
     const Architecture& architecture = find_architecture(file);
     const ModelReader reader(file, architecture.name);
+    if (is_separate_mtp(file)) fail("this is a drafter, not a model; give it to -md");
     refuse_variants(reader.keys());
     const RopeScaling scaling(reader.keys(), rope);
     Ops ops;
     const Value logits = architecture.record(ops, reader, scaling);
     reader.check_all_taken();
     return Model{std::move(ops).finish(logits), scaling.context, reader.width()};
+  });
+}
+
+bool has_mtp(const Gguf& file) {
+  const auto* found =
+      std::ranges::find(kArchitectures, file.find<std::string_view>("general.architecture"), &Architecture::name);
+  return found != kArchitectures.end() && found->record_mtp != nullptr &&
+         blaming(file.path(), [&] { return ModelReader(file, found->name).mtp_layer().has_value(); });
+}
+
+bool is_separate_mtp(const Gguf& file) {
+  return file.find_tensor("blk.0.attn_norm.weight") == nullptr && has_mtp(file);
+}
+
+ChainNetwork load_mtp(const Gguf& file, Program& target, const RopeOverrides& rope) {
+  return blaming(file.path(), [&] {
+    const Architecture& architecture = find_architecture(file);
+    const ModelReader reader(file, architecture.name);
+    const Project& target_head = std::get<Project>(target.ops.back());
+    const Input hidden = target_head.input;
+    if (reader.width() != hidden.value.width) {
+      fail("this drafter is for a model of width {}, not {}", reader.width(), hidden.value.width);
+    }
+    Ops ops;
+    const Value logits = architecture.record_mtp(ops, reader, RopeScaling(reader.keys(), rope));
+    ChainNetwork network{std::move(ops).finish(logits)};
+    network.head = detach_head(network.program);
+    network.features = tap(target, {hidden});
+    return network;
   });
 }
 

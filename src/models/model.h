@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "backend/program.h"
+#include "backend/networks.h"
 #include "weights/gguf.h"
 
 namespace gallop {
@@ -25,5 +25,12 @@ struct Model {
 // Records the network in `file`, which must outlive the result. Throws an Error for an architecture that we lack, or
 // for a file that does not hold what its architecture needs.
 Model load_model(const Gguf& file, const RopeOverrides& rope = {});
+
+// Whether the file has a multi-token prediction block, and whether it has nothing else.
+bool has_mtp(const Gguf& file);
+bool is_separate_mtp(const Gguf& file);
+
+// Records that block, and taps `target` for it. Throws an Error if it was made for another model.
+ChainNetwork load_mtp(const Gguf& file, Program& target, const RopeOverrides& rope = {});
 
 }  // namespace gallop

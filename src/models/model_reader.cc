@@ -12,8 +12,9 @@ namespace {
 constexpr int kMaxBlocks = 1024;
 constexpr int kMaxAxis = 1 << 24;
 
-// Ollama packs the vision tower and the multi-token prediction block into the model's file.
-constexpr auto kOtherNetworks = std::to_array<std::string_view>({"v.", "mm.", "mtp."});
+// Ollama packs the vision tower and the multi-token prediction block into the model's file, and ik_llama.cpp a
+// head for drafts.
+constexpr auto kOtherNetworks = std::to_array<std::string_view>({"v.", "mm.", "mtp.", "output_extra."});
 // Hints for quantising activations and the cache to 8-bit floats, which we do not do.
 constexpr auto kHints = std::to_array<std::string_view>({".input_scale", ".k_scale", ".v_scale"});
 
@@ -56,16 +57,30 @@ const Metadata& ModelReader::keys() const { return shared_->keys; }
 int ModelReader::width() const { return shared_->width; }
 
 std::vector<ModelReader> ModelReader::layers() const {
-  std::vector<ModelReader> layers(shared_->layers, *this);
-  for (int index = 0; ModelReader& layer : layers) {
-    layer.prefix_ = block_prefix(index);
-    layer.layer_index_ = index++;
-  }
+  std::vector<ModelReader> layers;
+  layers.reserve(shared_->layers);
+  for (int index = 0; index < shared_->layers; ++index) layers.push_back(layer(index));
   return layers;
+}
+
+std::optional<ModelReader> ModelReader::mtp_layer() const {
+  const ModelReader block = layer(shared_->layers);
+  return block.has("nextn.eh_proj.weight") ? std::optional(block) : std::nullopt;
+}
+
+ModelReader ModelReader::layer(int index) const {
+  ModelReader reader = *this;
+  reader.prefix_ = block_prefix(index);
+  reader.layer_index_ = index;
+  return reader;
 }
 
 bool ModelReader::has(std::string_view name) const {
   return shared_->file.find_tensor(prefix_ + std::string(name)) != nullptr;
+}
+
+std::optional<Matrix> ModelReader::own_table(std::string_view stem) const {
+  return has(std::format("{}.weight", stem)) ? std::optional(scaled_matrix(stem, 2)) : std::nullopt;
 }
 
 Matrix ModelReader::embedding() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,10 +23,14 @@ class ModelReader {
 
   // The layers of the network, without the multi-token prediction blocks that may follow them.
   std::vector<ModelReader> layers() const;
+  // The first of those blocks, if the file has one.
+  std::optional<ModelReader> mtp_layer() const;
   int layer_index() const { return layer_index_; }
 
   bool has(std::string_view name) const;
 
+  // A stem's table, if this layer has one of its own.
+  std::optional<Matrix> own_table(std::string_view stem) const;
   Matrix embedding() const;
   // The output matrix, or the embedding if the two are tied.
   Matrix head() const;
@@ -41,6 +46,7 @@ class ModelReader {
  private:
   struct Shared;
 
+  ModelReader layer(int index) const;
   const Tensor& take(std::string_view name) const;
   Matrix scaled_matrix(std::string_view stem, size_t axes) const;
 

@@ -9,7 +9,7 @@ Value qwen3(Ops& ops, const ModelReader& model, const RopeScaling& rope) {
   Value x = ops.embed(model.embedding());
   for (const ModelReader& layer : model.layers()) {
     x = attention_block(ops, layer, x);
-    x = dense_block(ops, layer, "ffn_norm", x);
+    x = ops.end_layer(dense_block(ops, layer, "ffn_norm", x));
   }
   return logits(ops, model, x);
 }

@@ -67,30 +67,39 @@ Value delta_net_block(Ops& ops, const ModelReader& layer, Value x) {
   return ops.project_add(Ops::gated_rms_norm(recalled, gate, output_norm), layer.matrix("ssm_out"), x);
 }
 
-template <class FeedForward>
-Value hybrid(Ops& ops, const ModelReader& model, const RopeScaling& rope, FeedForward feed_forward_block) {
-  const AttentionBlock attention_block(model, rope, {.head_norms = true, .gated = true});
-  Value x = ops.embed(model.embedding());
-  for (const ModelReader& layer : model.layers()) {
-    x = is_recurrent(layer) ? delta_net_block(ops, layer, x) : attention_block(ops, layer, x);
-    x = feed_forward_block(layer, x);
-  }
-  return logits(ops, model, x);
+constexpr AttentionStyle kAttentionStyle{.head_norms = true, .gated = true};
+
+Value feed_forward_block(Ops& ops, const ModelReader& layer, Value x) {
+  if (!layer.keys().find<int64_t>("expert_count").value_or(0)) return dense_block(ops, layer, kFeedForwardNorm, x);
+  SharedExpert shared{layer.matrix("ffn_gate_inp_shexp"), layer.matrix("ffn_gate_shexp"), layer.matrix("ffn_up_shexp"),
+                      layer.matrix("ffn_down_shexp")};
+  return experts_block(ops, layer, kFeedForwardNorm, x, std::move(shared));
 }
 
 }  // namespace
 
 Value qwen35(Ops& ops, const ModelReader& model, const RopeScaling& rope) {
-  return hybrid(ops, model, rope,
-                [&](const ModelReader& layer, Value x) { return dense_block(ops, layer, kFeedForwardNorm, x); });
+  const AttentionBlock attention_block(model, rope, kAttentionStyle);
+  Value x = ops.embed(model.embedding());
+  for (const ModelReader& layer : model.layers()) {
+    x = is_recurrent(layer) ? delta_net_block(ops, layer, x) : attention_block(ops, layer, x);
+    x = ops.end_layer(feed_forward_block(ops, layer, x));
+  }
+  return logits(ops, model, x);
 }
 
-Value qwen35moe(Ops& ops, const ModelReader& model, const RopeScaling& rope) {
-  return hybrid(ops, model, rope, [&](const ModelReader& layer, Value x) {
-    SharedExpert shared{layer.matrix("ffn_gate_inp_shexp"), layer.matrix("ffn_gate_shexp"),
-                        layer.matrix("ffn_up_shexp"), layer.matrix("ffn_down_shexp")};
-    return experts_block(ops, layer, kFeedForwardNorm, x, std::move(shared));
-  });
+Value qwen35_mtp(Ops& ops, const ModelReader& model, const RopeScaling& rope) {
+  const ModelReader layer = *model.mtp_layer();
+  const int width = model.width();
+  const Value token = ops.embed(layer.own_table("nextn.embed_tokens").value_or(model.embedding()));
+  const Value both = ops.join({Ops::rms_norm(token, layer.norm("nextn.enorm", width)),
+                               Ops::rms_norm(ops.receive(width), layer.norm("nextn.hnorm", width))});
+  Value x = ops.project({both}, layer.matrix("nextn.eh_proj")).front();
+  x = feed_forward_block(ops, layer, AttentionBlock(model, rope, kAttentionStyle)(ops, layer, x));
+  const Norm norm = layer.has("nextn.shared_head_norm.weight") ? layer.norm("nextn.shared_head_norm", width)
+                                                               : model.norm("output_norm", width);
+  const Value hidden = ops.join({Ops::rms_norm(x, norm)});
+  return ops.project({hidden}, layer.own_table("nextn.shared_head_head").value_or(model.head())).front();
 }
 
 }  // namespace gallop::architectures

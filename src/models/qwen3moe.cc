@@ -9,7 +9,7 @@ Value qwen3moe(Ops& ops, const ModelReader& model, const RopeScaling& rope) {
   Value x = ops.embed(model.embedding());
   for (const ModelReader& layer : model.layers()) {
     x = attention_block(ops, layer, x);
-    x = experts_block(ops, layer, "ffn_norm", x);
+    x = ops.end_layer(experts_block(ops, layer, "ffn_norm", x));
   }
   return logits(ops, model, x);
 }

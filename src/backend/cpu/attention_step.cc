@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "backend/cpu/step.h"
@@ -7,26 +8,6 @@
 #include "kernels/elementwise.h"
 
 namespace gallop::cpu {
-
-void RopeTable::prepare(const Rope& rope, std::span<const int> positions) {
-  if (std::exchange(rope_, &rope) == &rope) return;
-  cosines_.clear();
-  sines_.clear();
-  for (const int position : positions) {
-    for (const float frequency : rope.frequencies) {
-      const float angle = static_cast<float>(position) * frequency;
-      cosines_.push_back(rope.magnitude * std::cos(angle));
-      sines_.push_back(rope.magnitude * std::sin(angle));
-    }
-  }
-}
-
-void RopeTable::rotate(int row, float* head) const {
-  const size_t pairs = rope_->frequencies.size();
-  kernels::rotate_pairs(head, {cosines_.data() + row * pairs, pairs}, sines_.data() + row * pairs,
-                        rope_->adjacent_pairs);
-}
-
 namespace {
 
 using kernels::kPageSlots;
@@ -53,24 +34,19 @@ struct Partial {
 
 class AttentionStep final : public Step {
  public:
-  AttentionStep(const Attention& op, const RuntimeOptions& options)
+  AttentionStep(const Attention& op, std::shared_ptr<Cache> cache)
       : op_(op),
         head_size_(op.params.head_size),
         group_(op.params.heads / op.params.kv_heads),
-        format_(head_size_, options.key_type, options.value_type),
-        cache_bytes_(format_.bytes() * op.params.kv_heads * Sequences::page_count(options)),
-        cache_(cache_bytes_) {}
+        cache_(std::move(cache)),
+        format_(cache_->format()) {}
 
-  size_t state_bytes() const override { return cache_bytes_; }
+  size_t state_bytes() const override { return cache_->bytes(); }
 
   void run(const Frame& frame) override {
     ThreadPool& pool = frame.workspace.pool;
-    const int kv_heads = op_.params.kv_heads;
-    frame.rope.prepare(*op_.params.rope, frame.pass.positions);
-    pool.for_each(static_cast<int>(frame.pass.lanes.size()) * kv_heads,
-                  [&](int task) { store(frame, frame.pass.lanes[task / kv_heads], task % kv_heads); });
-
-    const int segments = plan_units(frame.pass);
+    cache_->store(frame.pass, frame[op_.key], frame[op_.value], frame.rope, pool);
+    const int segments = plan_units(frame);
     const int units = static_cast<int>(units_.size());
     if (segments > 1 && units < kTasksPerThread * pool.size()) return share_out_segments(frame, segments);
     pool.for_each(units, [&](int index, int thread) {
@@ -89,47 +65,18 @@ class AttentionStep final : public Step {
   }
 
  private:
-  std::byte* page(const Lane& lane, int kv_head, int slot) const {
-    return cache_.data() +
-           (size_t{1} * lane.pages[slot / kPageSlots] * op_.params.kv_heads + kv_head) * format_.bytes();
-  }
-
-  void read_head(const float* from, const std::optional<Norm>& norm, const Frame& frame, int row, float* to) const {
-    if (norm) {
-      kernels::rms_norm({from, from + head_size_}, norm->weight, norm->epsilon, to);
-    } else {
-      std::copy_n(from, head_size_, to);
-    }
-    frame.rope.rotate(row, to);
-  }
-
-  void store(const Frame& frame, const Lane& lane, int kv_head) const {
-    const int settled = lane.start - static_cast<int>(lane.accepted.size());
-    for (int to = settled; to < lane.start; ++to) {
-      const int from = settled + lane.accepted[to - settled];
-      if (from != to)
-        format_.copy(page(lane, kv_head, from), from % kPageSlots, page(lane, kv_head, to), to % kPageSlots);
-    }
-    std::array<float, kernels::kMaxHeadSize> key, value;
-    for (int i = 0; i < lane.rows(); ++i) {
-      const int row = lane.first_row + i;
-      read_head(frame[op_.key][row] + kv_head * head_size_, op_.params.key_norm, frame, row, key.data());
-      std::copy_n(frame[op_.value][row] + kv_head * head_size_, head_size_, value.data());
-      format_.store(std::span(key).first(head_size_), std::span(value).first(head_size_),
-                    page(lane, kv_head, lane.slot(i)), lane.slot(i) % kPageSlots);
-    }
-  }
-
   // Returns the most segments that a unit has.
-  int plan_units(const Pass& pass) {
+  int plan_units(const Frame& frame) {
     units_.clear();
     int slots = 0;
-    for (const Lane& lane : pass.lanes) {
+    for (const Lane& lane : frame.pass.lanes) {
       const int queries = lane.rows() * group_;
       for (int kv_head = 0; kv_head < op_.params.kv_heads; ++kv_head) {
-        for (int first = 0; first < queries; first += kMaxQueries) {
+        for (int first = frame.only_logits_follow ? lane.without_logits * group_ : 0; first < queries;
+             first += kMaxQueries) {
           const int count = std::min(kMaxQueries, queries - first);
-          units_.push_back({&lane, kv_head, first, count, lane.slot((first + count - 1) / group_) + 1});
+          const int last_row = op_.params.drafts_see_all ? lane.rows() - 1 : (first + count - 1) / group_;
+          units_.push_back({&lane, kv_head, first, count, lane.slot(last_row) + 1});
           slots = std::max(slots, units_.back().slots);
         }
       }
@@ -193,7 +140,8 @@ class AttentionStep final : public Step {
     std::array<float, kernels::kMaxHeadSize> floats;
     const std::span head = std::span(floats).first(head_size_);
     for (int query = 0; query < unit.count; ++query) {
-      read_head(query_of(frame, unit, query), op_.params.query_norm, frame, row_of(unit, query), head.data());
+      frame.rope.place({query_of(frame, unit, query), head.size()}, op_.params.query_norm, row_of(unit, query),
+                       head.data());
       kernels::scale(head, 1 / std::sqrt(static_cast<float>(head_size_)));
       format_.transform_key(head);
       kernels::store_activations(head, queries, query);
@@ -201,14 +149,19 @@ class AttentionStep final : public Step {
     return queries;
   }
 
-  static kernels::Sight sight_of(const Lane& lane, int slot, int begin) {
-    if (slot < lane.length()) return {std::min(slot + 1 - begin, kSegment), 0};
+  kernels::Sight sight_of(const Lane& lane, int slot, int begin) const {
+    const bool is_draft = slot >= lane.length();
+    uint64_t lineage = is_draft ? lane.lineages[slot - lane.length()] : 0;
+    const int own = is_draft ? lane.length() + std::popcount(lineage) - 1 : slot;
+    if (is_draft && op_.params.drafts_see_all) lineage = lane.lineages.back();
+    const int window = op_.params.window;
+    const int first = window > 0 ? std::max(begin, own - window + 1) : begin;
+    const int end = window > 0 ? std::min(begin + kSegment, own + window) : begin + kSegment;
     uint64_t seen = 0;
-    int position = lane.length();
-    for (uint64_t rest = lane.lineages[slot - lane.length()]; rest != 0; rest &= rest - 1, ++position) {
-      if (position >= begin && position < begin + kSegment) seen |= rest & -rest;
+    for (int position = lane.length(); lineage != 0; lineage &= lineage - 1, ++position) {
+      if (position >= first && position < end) seen |= lineage & -lineage;
     }
-    return {std::min(lane.length() - begin, kSegment), seen};
+    return {first - begin, std::min(std::min(lane.length(), slot + 1) - begin, kSegment), seen};
   }
 
   void attend(const Unit& unit, const kernels::Activations& queries, int segment, float* scratch,
@@ -219,11 +172,13 @@ class AttentionStep final : public Step {
     const int slots = std::min(unit.slots - begin, reaches_drafts ? kernels::kMaxSegmentSlots : kSegment);
     std::array<const std::byte*, kernels::kMaxSegmentSlots / kPageSlots> pages;
     for (int slot = 0; slot < slots; slot += kPageSlots)
-      pages[slot / kPageSlots] = page(lane, unit.kv_head, begin + slot);
+      pages[slot / kPageSlots] = cache_->page(lane, unit.kv_head, begin + slot);
     std::array<kernels::Sight, kMaxQueries> sights;
     for (int query = 0; query < unit.count; ++query) {
       sights[query] = sight_of(lane, lane.slot((unit.first + query) / group_), begin);
     }
+    const auto is_blind = [](kernels::Sight sight) { return sight.first >= sight.prefix && sight.drafts == 0; };
+    if (std::ranges::all_of(std::span(sights).first(unit.count), is_blind)) return clear(unit, result);
     kernels::attend({format_, pages, slots, queries, sights, scratch}, result.softmaxes, result.sums);
   }
 
@@ -251,16 +206,36 @@ class AttentionStep final : public Step {
   const Attention& op_;
   int head_size_;
   int group_;
-  kernels::PageFormat format_;
-  size_t cache_bytes_;
-  Memory cache_;
+  std::shared_ptr<Cache> cache_;
+  const kernels::PageFormat& format_;
   std::vector<Unit> units_;
+};
+
+class RememberStep final : public Step {
+ public:
+  RememberStep(const Remember& op, std::shared_ptr<Cache> cache) : op_(op), cache_(std::move(cache)) {}
+
+  void run(const Frame& frame) override {
+    cache_->store(frame.pass, frame[op_.key], frame[op_.value], frame.rope, frame.workspace.pool);
+  }
+
+ private:
+  const Remember& op_;
+  std::shared_ptr<Cache> cache_;
 };
 
 }  // namespace
 
 std::unique_ptr<Step> make_step(const Attention& op, const StepContext& context) {
-  return std::make_unique<AttentionStep>(op, context.options);
+  if (context.remembered.empty()) context.remembered.push_back(std::make_shared<Cache>(op.params, context.options));
+  auto step = std::make_unique<AttentionStep>(op, context.remembered.front());
+  context.remembered.pop_front();
+  return step;
+}
+
+std::unique_ptr<Step> make_step(const Remember& op, const StepContext& context) {
+  context.remembered.push_back(std::make_shared<Cache>(op.params, context.options));
+  return std::make_unique<RememberStep>(op, context.remembered.back());
 }
 
 }  // namespace gallop::cpu

@@ -6,42 +6,27 @@
 #include "backend/runtime.h"
 
 namespace gallop::cpu {
-namespace {
-
-struct Operands {
-  std::vector<std::optional<Value>> read;
-  std::vector<Value> written;
-};
-
-Operands operands(const Embed& op) { return {{}, {op.out}}; }
-Operands operands(const Project& op) { return {{op.input.value, op.input.gate, op.residual}, op.out}; }
-Operands operands(const Attention& op) { return {{op.query, op.key, op.value}, {op.out}}; }
-Operands operands(const DeltaNet& op) { return {{op.mixed, op.alpha, op.beta}, {op.out}}; }
-Operands operands(const Experts& op) { return {{op.input.value, op.input.gate, op.residual}, {op.out}}; }
-
-}  // namespace
 
 Buffers::Buffers(const Program& program) : lives_(program.values), rows_(program.values) {
   for (int index = 0; index < std::ssize(program.ops); ++index) {
-    const auto [read, written] = std::visit([](const auto& op) { return operands(op); }, program.ops[index]);
+    const auto [read, written] = operands_of(program.ops[index]);
     for (const Value value : written) lives_[value.id] = {value.width, index, index};
-    for (const std::optional<Value>& value : read) {
-      if (value) lives_[value->id].last_read = index;
-    }
+    for (const Value value : read) lives_[value.id].last_read = index;
   }
+  lives_[program.logits.id].last_read = static_cast<int>(program.ops.size());
   std::vector<int> owners;  // Of each piece of memory.
   for (int id = 0; id < program.values; ++id) {
     const Life& life = lives_[id];
-    const bool is_logits = id == program.logits.id;
+    const bool is_result = id == program.logits.id || (program.features && id == program.features->id);
     const auto heir = std::ranges::find_if(
         owners, [&](int owner) { return lives_[owner].last_read < life.written && lives_[owner].width == life.width; });
-    if (heir != owners.end() && !is_logits) {
+    if (heir != owners.end() && !is_result) {
       rows_[id] = rows_[std::exchange(*heir, id)];
       continue;
     }
-    const size_t stride = is_logits ? life.width : Rows::stride_for(life.width);
+    const size_t stride = is_result ? life.width : Rows::stride_for(life.width);
     rows_[id] = {memory_.emplace_back(kMaxPassRows * stride * sizeof(float)).data<float>(), stride};
-    if (!is_logits) owners.push_back(id);
+    if (!is_result) owners.push_back(id);
   }
 }
 

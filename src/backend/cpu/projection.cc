@@ -20,13 +20,31 @@ constexpr int kPartColumns = 8 * kernels::kSpan;
 
 }  // namespace
 
+std::span<const float> read_input(const InputRows& input, const std::optional<Norm>& norm, int row, int first,
+                                  int count, float* scratch) {
+  const int source = input.picked.empty() ? row : input.picked[row];
+  std::span<const float> values(input.values[source] + first, count);
+  if (norm) {
+    kernels::rms_norm(values, norm->weight, norm->epsilon, scratch);
+    values = {scratch, values.size()};
+  }
+  if (input.gates.data != nullptr) {
+    kernels::multiply_by_silu(values, input.gates[source] + first, scratch);
+    values = {scratch, values.size()};
+  }
+  return values;
+}
+
 void Projection::add(Weights& weights, const Matrix& matrix, std::optional<RowRange> outputs) {
   const RowRange range = outputs.value_or(RowRange{0, matrix.outputs()});
-  const TiledMatrix& tiles = weights.add(matrix.tensor, range);
+  add(weights.add(matrix.tensor, range), matrix, range.first);
+}
+
+void Projection::add(const TiledMatrix& tiles, const Matrix& matrix, int first_output) {
   const kernels::ActivationFormat format = tiles.kernel().format;
   const auto encoding = std::ranges::find_if(
       encodings_, [&](const Encoding& each) { return each.fold == matrix.fold.get() && each.rows.format == format; });
-  products_.push_back({&matrix, &tiles, range.first, static_cast<int>(encoding - encodings_.begin())});
+  products_.push_back({&matrix, &tiles, first_output, static_cast<int>(encoding - encodings_.begin())});
   if (encoding == encodings_.end()) encodings_.push_back({matrix.fold.get(), {format, matrix.inputs()}});
 }
 
@@ -61,16 +79,7 @@ void Projection::encode(Workspace& workspace, const InputRows& input, int rows) 
 }
 
 void Projection::encode_part(const InputRows& input, int row, int first, int count, float* scratch) const {
-  const int source = input.picked.empty() ? row : input.picked[row];
-  std::span<const float> values(input.values[source] + first, count);
-  if (norm_) {
-    kernels::rms_norm(values, norm_->weight, norm_->epsilon, scratch);
-    values = {scratch, values.size()};
-  }
-  if (input.gates.data != nullptr) {
-    kernels::multiply_by_silu(values, input.gates[source] + first, scratch);
-    values = {scratch, values.size()};
-  }
+  const std::span values = read_input(input, norm_, row, first, count, scratch);
   const std::span folded(scratch + count, count);
   for (const auto& [fold, rows] : encodings_) {
     if (fold != nullptr) {

@@ -17,6 +17,10 @@ struct InputRows {
   std::span<const int> picked;  // If not empty, row i is row picked[i] of the above.
 };
 
+// Columns `first` to `first + count` of a row of an Input. They are in `scratch`, unless they need no work.
+std::span<const float> read_input(const InputRows& input, const std::optional<Norm>& norm, int row, int first,
+                                  int count, float* scratch);
+
 // Consecutive rows that go through the same expert.
 struct RowGroup {
   int expert, first, count;
@@ -29,6 +33,7 @@ class Projection {
 
   // `matrix` must outlive this. By default it has all its outputs.
   void add(Weights& weights, const Matrix& matrix, std::optional<RowRange> outputs = {});
+  void add(const TiledMatrix& tiles, const Matrix& matrix, int first_output = 0);
 
   // out[m] = matrix m times the input, plus `residual` if that is not null. The groups cover the rows, in order.
   void run(Workspace& workspace, const InputRows& input, std::span<const RowGroup> groups, std::span<const Rows> out,

@@ -60,7 +60,9 @@ void Sequences::add_lane(const Branch& branch) {
   hold_pages(sequence, sequence.length + static_cast<int>(branch.drafts.size()));
   sequence.accepted_before_pass.swap(sequence.accepted);
   sequence.accepted.clear();
-  pass_.lanes.push_back({branch.sequence, first_row, start, sequence.length - start, branch.old_drafts, branch.parents,
+  const int certain = sequence.length - start;
+  pass_.lanes.push_back({branch.sequence, first_row, start, certain, branch.old_drafts,
+                         std::max(0, certain - (branch.wants_logits ? 1 : 0)), branch.inputs, branch.parents,
                          sequence.lineages, sequence.accepted_before_pass, sequence.pages});
 }
 

@@ -15,6 +15,8 @@ struct Lane {
   int start;  // The tokens committed before this pass.
   int certain;
   int old_drafts;
+  int without_logits;  // Its leading rows.
+  std::span<const float> inputs;
   std::span<const int> parents;
   std::span<const uint64_t> lineages;  // For each draft, a bit for itself and for each draft above it.
   // Drafts of the sequence's last pass that are the last of the `start` tokens. A commit only notes them, and each op

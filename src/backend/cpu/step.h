@@ -1,9 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "backend/cpu/cache.h"
 #include "backend/cpu/projection.h"
 #include "backend/cpu/sequences.h"
 #include "backend/cpu/weights.h"
@@ -12,18 +14,6 @@
 
 namespace gallop::cpu {
 
-// The angles of RoPE for the rows of a pass, worked out once for all the layers that share them.
-class RopeTable {
- public:
-  void forget() { rope_ = nullptr; }
-  void prepare(const Rope& rope, std::span<const int> positions);
-  void rotate(int row, float* head) const;
-
- private:
-  const Rope* rope_ = nullptr;
-  std::vector<float> cosines_, sines_;
-};
-
 // A pass, on its way through the ops.
 struct Frame {
   const Pass& pass;
@@ -31,6 +21,7 @@ struct Frame {
   std::span<const Rows> values;
   Workspace& workspace;
   RopeTable& rope;
+  bool only_logits_follow = false;  // The op may then leave the results of other rows out.
 
   Rows operator[](Value value) const { return values[value.id]; }
   InputRows operator[](const Input& input) const {
@@ -50,9 +41,14 @@ class Step {
 struct StepContext {
   Weights& weights;
   const RuntimeOptions& options;
+  std::deque<std::shared_ptr<Cache>>& remembered;  // Waiting for their Attention.
 };
 
 std::unique_ptr<Step> make_step(const Embed& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const Receive& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const Join& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const ChainConvolution& op, const StepContext& context);
+std::unique_ptr<Step> make_step(const Remember& op, const StepContext& context);
 std::unique_ptr<Step> make_step(const Project& op, const StepContext& context);
 std::unique_ptr<Step> make_step(const Attention& op, const StepContext& context);
 std::unique_ptr<Step> make_step(const DeltaNet& op, const StepContext& context);

@@ -24,6 +24,17 @@ TiledMatrix::TiledMatrix(Tensor tensor, RowRange rows)
       kernel_(*kernels::find_tile_kernel(has_kernel_ ? tensor_.type : TensorType::kF32)),
       tile_bytes_(kernel_.tile_bytes(inputs())) {}
 
+TiledMatrix::TiledMatrix(TensorType type, int inputs, int most_rows)
+    : TiledMatrix({"", type, {inputs, most_rows}}, {0, most_rows}) {
+  own_memory_ = Memory(packed_bytes());
+  packed_ = own_memory_.data();
+  resize(0);
+}
+
+void TiledMatrix::set_row(int row, const std::byte* blocks) const {
+  kernel_.pack(blocks, inputs(), packed_ + row / kernel_.rows * tile_bytes_, row % kernel_.rows, 1);
+}
+
 TiledMatrix::Tile TiledMatrix::tile(int expert, int index, Workspace::OfThread& scratch) const {
   if (packed_ != nullptr) {
     const std::byte* data = packed_ + (size_t{1} * expert * tiles() + index) * tile_bytes_;

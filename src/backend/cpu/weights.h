@@ -19,6 +19,12 @@ struct RowRange {
 class TiledMatrix {
  public:
   TiledMatrix(Tensor tensor, RowRange rows);
+  // A matrix that starts with no rows, in memory of its own. The type must have a kernel.
+  TiledMatrix(TensorType type, int inputs, int most_rows);
+
+  // For such a matrix: new rows must then be set, each from a row in the file's layout. Any thread may set a row.
+  void resize(int rows) { rows_.count = rows; }
+  void set_row(int row, const std::byte* blocks) const;
 
   const kernels::TileKernel& kernel() const { return kernel_; }
   int inputs() const { return static_cast<int>(tensor_.columns()); }
@@ -47,7 +53,8 @@ class TiledMatrix {
   bool has_kernel_;  // If not, tiles are decoded to F32.
   kernels::TileKernel kernel_;
   size_t tile_bytes_;
-  const std::byte* packed_ = nullptr;
+  std::byte* packed_ = nullptr;
+  Memory own_memory_;
 };
 
 // Holds a model's matrices once, in the order of use, so that a pass reads memory from one end to the other.

@@ -71,7 +71,10 @@ class GgmlRuntime final : public Runtime {
     run(graph, pass);
     logits_.resize(pass.outputs * vocabulary);
     if (graph.logits) ggml_backend_tensor_get(graph.logits, logits_.data(), 0, logits_.size() * sizeof(float));
-    return {logits_.data(), vocabulary};
+    if (!graph.features || std::ranges::none_of(branches, &Branch::wants_features)) return {logits_.data(), vocabulary};
+    features_.resize(ggml_nelements(graph.features));
+    ggml_backend_tensor_get(graph.features, features_.data(), 0, ggml_nbytes(graph.features));
+    return {logits_.data(), vocabulary, features_.data(), static_cast<size_t>(program_.features->width)};
   }
 
   void commit(int sequence, std::span<const int> path) override { sequences_.commit(sequence, path); }
@@ -126,7 +129,7 @@ class GgmlRuntime final : public Runtime {
   Sequences sequences_;
   ggml_gallocr_ptr allocator_;
   std::map<Pass::Shape, Graph> graphs_;
-  std::vector<float> logits_;
+  std::vector<float> logits_, features_;
 };
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <utility>
 #include <variant>
 
+#include "base/error.h"
+
 namespace gallop::ggml {
 namespace {
 
@@ -37,6 +39,15 @@ class Lowering {
     if (table.fold) x = ggml_mul(context_, hadamard(x, table.fold->block), weights_.floats(table.fold->signs));
     values_[op.out.id] = x;
   }
+
+  void operator()(const Join& op) {
+    Node joined = read(op.parts.front());
+    for (const Input& part : std::span(op.parts).subspan(1)) joined = ggml_concat(context_, joined, read(part), 0);
+    values_[op.out.id] = ggml_cont(context_, joined);
+  }
+
+  // Receive, Remember and ChainConvolution.
+  void operator()(const auto& /*op*/) { fail("a trained drafter cannot run on ggml"); }
 
   void operator()(const Project& op) {
     Node x = read(op.input);
@@ -276,14 +287,19 @@ Graph lower(const Program& program, const Pass& pass, Weights& weights, State& s
   Graph graph = make_inputs(pass, kTensorsPerOp * program.ops.size());
   Lowering lowering(graph, weights, state);
   for (const Op& op : std::span(program.ops).first(program.ops.size() - 1)) std::visit(lowering, op);
+  const auto output = [&](Value value) {
+    Node node = lowering.value(value);
+    ggml_set_output(node);
+    ggml_build_forward_expand(graph.nodes, node);
+    return node;
+  };
+  if (program.features) graph.features = output(*program.features);
   if (pass.outputs == 0) return graph;
 
   const auto& head = std::get<Project>(program.ops.back());
   lowering.keep_output_rows(head);
   lowering(head);
-  graph.logits = lowering.value(program.logits);
-  ggml_set_output(graph.logits);
-  ggml_build_forward_expand(graph.nodes, graph.logits);
+  graph.logits = output(program.logits);
   return graph;
 }
 

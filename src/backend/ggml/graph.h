@@ -19,6 +19,7 @@ struct Graph {
   std::array<ggml_tensor*, Pass::kLists> lists{};
   ggml_tensor* mask = nullptr;
   ggml_tensor* logits = nullptr;  // Null if no row wants any.
+  ggml_tensor* features = nullptr;
 };
 
 // Asks `weights` and `state` for what it needs, so they may have new tensors to allocate afterwards.

@@ -1,0 +1,125 @@
+#include "draft/draft_head.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "kernels/select.h"
+
+namespace gallop {
+namespace {
+
+constexpr int kLeastCommon = 8192;
+constexpr int kMostCommon = 32768;
+constexpr size_t kMostAdded = 49152;  // Then they are dropped, and those that still matter come back.
+constexpr float kLeastShare = 0.05F;  // Of a token that the target favoured.
+constexpr double kMissFading = 0.94;
+constexpr double kHighMissRate = 0.25;
+constexpr int kNeighbours = 1024;
+constexpr int kRowsInTask = 256;
+
+TensorType trimmed_type(const Tensor& tensor) {
+  constexpr size_t kSmall = 1 << 20;
+  if (tensor.columns() % 32 != 0) return TensorType::kF32;
+  const bool is_cheap = tensor.data.size() <= std::max(kSmall, byte_size(TensorType::kQ4_0, tensor.weights()));
+  return is_cheap && kernels::find_tile_kernel(tensor.type) ? tensor.type : TensorType::kQ4_0;
+}
+
+}  // namespace
+
+DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool)
+    : head_(std::move(head)),
+      type_(trimmed_type(head_.matrix.tensor)),
+      outputs_(vocabulary, -1),
+      admitted_(vocabulary),
+      workspace_(pool),
+      tiles_(type_, head_.matrix.inputs(), head_.matrix.outputs()),
+      projection_(head_.norm) {
+  head_.matrix.bias.clear();
+  projection_.add(tiles_, head_.matrix);
+  for (int output = 0; output < head_.matrix.outputs(); ++output) {
+    const Token token = head_.tokens.empty() ? output : head_.tokens[output];
+    if (token >= 0 && token < vocabulary) outputs_[token] = output;
+  }
+  const size_t common = std::clamp(vocabulary / 4, kLeastCommon, kMostCommon);
+  for (Token token = 0; token < vocabulary && tokens_.size() < common; ++token) admit(token);
+  if (tokens_.empty()) fail("the drafter's head scores none of the model's tokens");
+  common_ = tokens_.size();
+  store_admitted();
+}
+
+bool DraftHead::admit(Token token) {
+  if (token >= std::ssize(outputs_) || outputs_[token] < 0 || admitted_[token]) return false;
+  admitted_[token] = true;
+  tokens_.push_back(token);
+  return true;
+}
+
+void DraftHead::observe(const Progress& progress) {
+  if (tokens_.size() > common_ + kMostAdded) {
+    for (const Token token : tokens_ | std::views::drop(common_)) admitted_[token] = false;
+    tokens_.resize(common_);
+    tiles_.resize(std::min<int>(tiles_.outputs(), common_));
+  }
+  for (const Token token : progress.context.subspan(progress.known)) {
+    const bool missed = admit(token);
+    miss_rate_ = kMissFading * miss_rate_ + (missed ? 1 - kMissFading : 0);
+    if (!missed || miss_rate_ < kHighMissRate || progress.resting) continue;
+    for (int i = 0; i < kNeighbours; ++i) admit(token - token % kNeighbours + i);
+  }
+  for (const VerifiedRow& row : progress.rows) {
+    for (const auto [token, share] : row.favourites) {
+      if (share >= kLeastShare) admit(token);
+    }
+  }
+}
+
+void DraftHead::store_admitted() {
+  const Tensor& tensor = head_.matrix.tensor;
+  const size_t width = tensor.columns();
+  const size_t source_bytes = byte_size(tensor.type, tensor.columns());
+  const size_t stored_bytes = byte_size(type_, tensor.columns());
+  const int first = tiles_.outputs();
+  const int end = static_cast<int>(tokens_.size());
+  tiles_.resize(end);
+  workspace_.pool.for_each(divide_up(end - first, kRowsInTask), [&](int task, int thread) {
+    const std::span floats(workspace_.of_thread[thread].floats.reserve<float>(width), width);
+    const std::span stored(workspace_.of_thread[thread].bytes.reserve(stored_bytes), stored_bytes);
+    for (int row = first + task * kRowsInTask; row < std::min(end, first + (task + 1) * kRowsInTask); ++row) {
+      const std::span source = tensor.data.subspan(outputs_[tokens_[row]] * source_bytes, source_bytes);
+      if (type_ != tensor.type) {
+        dequantize(tensor.type, source, floats);
+        quantize(type_, floats, tensor.columns(), stored);
+      }
+      tiles_.set_row(row, type_ != tensor.type ? stored.data() : source.data());
+    }
+  });
+  if (end - first >= kRowsInTask) MappedFile::release(tensor.data);
+}
+
+void DraftHead::score(const Logits& results, int rows) {
+  store_admitted();
+  scores_ = cpu::Rows::in(workspace_.shared[0], rows, tiles_.outputs());
+  // The projection only reads its input.
+  projection_.run(workspace_, {{const_cast<float*>(results.data), results.vocabulary}}, rows, {{scores_}});
+}
+
+std::span<Candidate> DraftHead::best(int row, std::span<Candidate> best) const {
+  if (!kernels::all_finite(scores(row))) fail("its logits are not finite");
+  best = best.first(std::min(best.size(), tokens_.size()));
+  kernels::top_k(scores(row), best);
+  for (Candidate& each : best) each.token = tokens_[each.token];
+  return best;
+}
+
+void DraftHead::offer(int row, Draft& draft, int node, int source) const {
+  constexpr size_t kGreedyCandidates = 8;
+  constexpr size_t kSampledCandidates = 40;
+  std::array<Candidate, kSampledCandidates> buffer;
+  const size_t count = draft.sampling->greedy() ? kGreedyCandidates : kSampledCandidates;
+  offer_candidates(draft, node, source, best(row, std::span(buffer).first(count)), 0.9F,
+                   std::min(draft.tree[node].depth, 7));
+}
+
+}  // namespace gallop

@@ -1,0 +1,70 @@
+#include "draft/feature_queue.h"
+
+#include <algorithm>
+
+namespace gallop {
+namespace {
+
+constexpr int kMostWaiting = 64;
+
+}  // namespace
+
+FeatureQueue::FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary)
+    : runtime_(runtime), sequence_(sequence), range_(range), vocabulary_(vocabulary) {}
+
+bool FeatureQueue::reaches(std::span<const Token> context) const {
+  return size() > 0 && positions_.back() + 2 == std::ssize(context);
+}
+
+void FeatureQueue::observe(const Progress& progress) {
+  int position = progress.read - static_cast<int>(progress.features.size());
+  for (const std::span features : progress.features) {
+    positions_.push_back(position++);
+    tokens_.push_back(progress.context[position] < vocabulary_ ? progress.context[position] : 0);
+    features_.append_range(features.subspan(range_.first, range_.width));
+  }
+  if (size() <= kMostWaiting) return;
+  if (!progress.resting) return read_all_but(1);
+  const int dropped = size() - kMostWaiting / 2;
+  positions_.erase(positions_.end() - size(), positions_.end() - size() + dropped);
+  drop(dropped);
+}
+
+void FeatureQueue::truncate(int length) {
+  const int read = static_cast<int>(positions_.size()) - size();
+  const int kept = static_cast<int>(std::ranges::lower_bound(positions_, length) - positions_.begin());
+  runtime_.truncate(sequence_, kept);
+  positions_.resize(kept);
+  tokens_.resize(std::max(0, kept - read));
+  features_.resize(tokens_.size() * range_.width);
+}
+
+Branch FeatureQueue::take(int most) {
+  read_all_but(most);
+  const Branch all = branch(size());
+  taken_tokens_.swap(tokens_);
+  taken_features_.swap(features_);
+  drop(size());
+  return all;
+}
+
+Branch FeatureQueue::branch(int count) const {
+  return {.sequence = sequence_,
+          .certain = std::span(tokens_).first(count),
+          .inputs = std::span(features_).first(size_t{1} * count * range_.width)};
+}
+
+void FeatureQueue::drop(int count) {
+  tokens_.erase(tokens_.begin(), tokens_.begin() + count);
+  features_.erase(features_.begin(), features_.begin() + int64_t{count} * range_.width);
+}
+
+void FeatureQueue::read_all_but(int kept) {
+  while (size() > kept) {
+    const int count = std::min(kMaxPassRows, size() - kept);
+    runtime_.verify({{branch(count)}});
+    drop(count);
+  }
+}
+
+}  // namespace gallop

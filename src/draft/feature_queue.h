@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backend/program.h"
+#include "backend/runtime.h"
+#include "draft/drafter.h"
+
+namespace gallop {
+
+// The rows of one sequence that a trained drafter has yet to read: the target's features at each position, with the
+// token that came next. They are read late and together, which is cheaper. While the drafter rests, old ones are
+// dropped, and it later reads on as if they had never been there.
+class FeatureQueue {
+ public:
+  // `runtime` must outlive this. A token from `vocabulary` on is read as token 0.
+  FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary);
+
+  int size() const { return static_cast<int>(tokens_.size()); }
+  // Whether the queue ends with the row before the last token of `context`.
+  bool reaches(std::span<const Token> context) const;
+
+  void observe(const Progress& progress);
+  void truncate(int length);
+
+  // A branch that reads the whole queue, for the caller to run at once. It has at most `most` rows: the queue reads
+  // the others itself.
+  Branch take(int most);
+
+ private:
+  Branch branch(int count) const;
+  void drop(int count);
+  void read_all_but(int kept);
+
+  Runtime& runtime_;
+  int sequence_;
+  FeatureRange range_;
+  int vocabulary_;
+  std::vector<int> positions_;  // In the target, of the rows that the runtime holds and then of those that wait.
+  std::vector<Token> tokens_, taken_tokens_;
+  std::vector<float> features_, taken_features_;
+};
+
+}  // namespace gallop
