@@ -58,16 +58,18 @@ TEST_P(ThreadPoolTest, RethrowsOneFailureAndWorksOn) {
 INSTANTIATE_TEST_SUITE_P(Threads, ThreadPoolTest,
                          testing::Values(1, 2, 3, 2 * std::thread::hardware_concurrency() + 12));
 
+// The caller stays in its first task until all the others have begun.
 TEST(ThreadPool, ThreadsTakeOverTheRunOfOneThatIsBusy) {
   constexpr int kTasks = 40;
   ThreadPool pool(2);
-  std::latch others_done(kTasks - 1);
-  std::vector<int> threads(kTasks);
-  pool.for_each(kTasks, [&](int task, int thread) {
-    threads[task] = thread;
-    task == 0 ? others_done.wait() : others_done.count_down();
+  std::latch all_begun(kTasks);
+  std::atomic<int> taken_by_worker = 0;
+  pool.for_each(kTasks, [&](int /*task*/, int thread) {
+    taken_by_worker += thread;
+    all_begun.count_down();
+    if (thread == 0) all_begun.wait();
   });
-  EXPECT_NE(threads[0], threads[1]);
+  EXPECT_GE(taken_by_worker, kTasks - 1);
 }
 
 TEST(ThreadPool, DefaultsToAtMostOneThreadForEachCore) {
