@@ -6,22 +6,28 @@
 namespace gallop {
 namespace {
 
-constexpr double kLevelRate = 0.15;
-constexpr double kLeastShapeRate = 0.04;
-constexpr double kMostSurprise = 1.3;
-// Widths that are not in use grow a little cheaper with each pass, so that one that was timed badly is tried again.
-constexpr double kOptimism = 0.9995;
+// Standard deviations of logarithms: of one timing; of all costs together; of a cost against the next narrower one.
+constexpr double kNoise = 0.05;
+constexpr double kFirstDoubtTogether = 0.1, kDriftTogether = 0.02;
+constexpr double kFirstDoubtApart = 0.06, kDriftApart = 0.002;
+// A pass can be slow by accident, but not fast. Each slow one in a row is believed more.
+constexpr double kMostSlowdown = 0.25;
+// Wider passes than those in use grow a little cheaper with each one, so that one that was timed badly is tried again.
+constexpr double kOptimism = 0.0003;
 
 }  // namespace
 
 CostCurve::CostCurve(std::span<const Sample> samples) {
   size_t right = 1;
+  double ms = 0;
   for (size_t knot = 0; knot < kKnots.size(); ++knot) {
     while (right + 1 < samples.size() && samples[right].rows < kKnots[knot]) ++right;
     const Sample &a = samples[right - 1], &b = samples[right];
-    shape_[knot] = std::lerp(a.ms, b.ms, 1.0 * (kKnots[knot] - a.rows) / (b.rows - a.rows));
-    if (knot > 0) shape_[knot] = std::max(shape_[knot], shape_[knot - 1]);
+    ms = std::max(ms, std::lerp(a.ms, b.ms, 1.0 * (kKnots[knot] - a.rows) / (b.rows - a.rows)));
+    log_ms_[knot] = std::log(ms);
   }
+  add_doubt(kFirstDoubtTogether, kFirstDoubtApart);
+  publish(0);
 }
 
 std::pair<size_t, double> CostCurve::locate(int rows) {
@@ -31,24 +37,41 @@ std::pair<size_t, double> CostCurve::locate(int rows) {
 
 double CostCurve::ms(int rows) const {
   const auto [knot, part] = locate(rows);
-  return level_ * std::lerp(shape_[knot], shape_[knot + 1], part);
+  return std::lerp(ms_[knot], ms_[knot + 1], part);
+}
+
+void CostCurve::add_doubt(double together, double apart) {
+  for (size_t i = 0; i < kKnots.size(); ++i) {
+    for (size_t j = 0; j < kKnots.size(); ++j) {
+      covariance_[i][j] += together * together + apart * apart * static_cast<double>(std::min(i, j));
+    }
+  }
 }
 
 void CostCurve::record(int rows, double measured) {
-  const double surprise = std::clamp(measured / ms(rows), 1 / kMostSurprise, kMostSurprise);
-  const auto [left, part] = locate(std::min(rows, kKnots.back()));
-  const size_t nearest = part < 0.5 ? left : left + 1;
-  const double rate = std::max(kLeastShapeRate, 1 / (++evidence_[nearest] + 2));
-  level_ *= std::pow(surprise, kLevelRate);
-  shape_[left] *= std::pow(surprise, rate * (1 - part));
-  shape_[left + 1] *= std::pow(surprise, rate * part);
-
-  // More rows never cost less, and never more than in proportion.
-  for (size_t knot = nearest + 1; knot < kKnots.size(); ++knot) {
-    const double before = shape_[knot - 1];
-    shape_[knot] = std::clamp(shape_[knot] * kOptimism, before, before * kKnots[knot] / kKnots[knot - 1]);
+  const auto [left, part] = locate(rows);
+  const size_t knot = part < 0.5 ? left : left + 1;
+  const double at_knot = std::max(measured, 1e-6) * ms_[knot] / ms(rows);
+  const double surprise = std::min(std::log(at_knot) - log_ms_[knot], kMostSlowdown * (1 + slow_passes_));
+  slow_passes_ = surprise >= kMostSlowdown ? slow_passes_ + 1 : 0;
+  add_doubt(kDriftTogether, kDriftApart);
+  const Vector shared = covariance_[knot];
+  const double spread = shared[knot] + kNoise * kNoise;
+  for (size_t i = 0; i < kKnots.size(); ++i) {
+    log_ms_[i] += shared[i] / spread * surprise;
+    if (i > knot && log_ms_[i] > log_ms_[knot]) log_ms_[i] -= kOptimism;
+    for (size_t j = 0; j < kKnots.size(); ++j) covariance_[i][j] -= shared[i] * shared[j] / spread;
   }
-  for (size_t knot = nearest; knot-- > 0;) shape_[knot] = std::min(shape_[knot], shape_[knot + 1]);
+  publish(knot);
+}
+
+// More rows never cost less, and never much more than in proportion.
+void CostCurve::publish(size_t surest) {
+  std::ranges::transform(log_ms_, ms_.begin(), [](double each) { return std::exp(each); });
+  for (size_t knot = surest; knot-- > 0;) ms_[knot] = std::min(ms_[knot], ms_[knot + 1]);
+  for (size_t knot = surest + 1; knot < kKnots.size(); ++knot) {
+    ms_[knot] = std::clamp(ms_[knot], ms_[knot - 1], 2 * ms_[knot - 1] * kKnots[knot] / kKnots[knot - 1]);
+  }
 }
 
 }  // namespace gallop

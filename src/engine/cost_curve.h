@@ -7,8 +7,8 @@ namespace gallop {
 
 // What a pass costs, by its number of rows.
 //
-// It is a level, which follows the machine's load quickly, times a shape, which is learnt slowly. So a spell of noise
-// does not make one width look dearer than the others.
+// A Kalman filter over the logarithms of the costs. They are expected to move together, quickly, with the machine's
+// load, and apart only slowly. So a spell of noise does not make one width look dearer than the others.
 class CostCurve {
  public:
   struct Sample {
@@ -23,14 +23,19 @@ class CostCurve {
   void record(int rows, double ms);
 
  private:
-  static constexpr std::array kKnots = {1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 256};
+  static constexpr std::array kKnots = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 16, 24, 32, 64, 256};
+
+  using Vector = std::array<double, kKnots.size()>;
 
   // The knot at or before `rows`, and how far `rows` lies towards the next.
   static std::pair<size_t, double> locate(int rows);
+  void add_doubt(double together, double apart);
+  void publish(size_t surest);
 
-  double level_ = 1;
-  std::array<double, kKnots.size()> shape_;
-  std::array<double, kKnots.size()> evidence_{};
+  Vector log_ms_;
+  std::array<Vector, kKnots.size()> covariance_{};
+  Vector ms_;
+  int slow_passes_ = 0;
 };
 
 }  // namespace gallop

@@ -15,7 +15,7 @@ constexpr int kSharedPromptRows = 64;
 }  // namespace
 
 void Decoder::step(std::span<Slot* const> slots, int room) {
-  const Stopwatch step_time;
+  const double step_start = speculator_.now_ms();
   const Load load = gather(slots, room);
   speculator_.propose(proposals_, load);
   for (const auto [slot, branch] : std::views::zip(passengers_, branches_)) {
@@ -23,9 +23,9 @@ void Decoder::step(std::span<Slot* const> slots, int room) {
     branch.parents = slot->proposal.parents;
   }
 
-  const Stopwatch pass_time;
+  const double pass_start = speculator_.now_ms();
   const Logits logits = runtime_.verify(branches_);
-  const double pass_ms = pass_time.elapsed_ms();
+  const double pass_ms = speculator_.now_ms() - pass_start;
 
   const double plain_ms = speculator_.planner().plain_ms(load);
   const bool is_plain = std::ranges::all_of(branches_, [](const Branch& each) { return each.drafts.empty(); });
@@ -38,7 +38,7 @@ void Decoder::step(std::span<Slot* const> slots, int room) {
     rest.data += rest.vocabulary * (branch.drafts.size() + (branch.wants_logits ? 1 : 0));
     rest.feature_data += rest.feature_width * (branch.drafts.size() + branch.certain.size());
   }
-  speculator_.finish_step(load, pass_ms, step_time.elapsed_ms());
+  speculator_.finish_step(load, pass_ms, speculator_.now_ms() - step_start);
 }
 
 void Decoder::truncate(Slot& slot, int length) {

@@ -6,7 +6,7 @@ namespace gallop {
 namespace {
 
 constexpr double kFading = 0.97;
-constexpr double kProbingShare = 0.01;  // Of all time.
+constexpr double kProbingShare = 0.008;  // Of all time.
 constexpr int kRoundsInProbe = 4;
 // A backlog is read once waiting has lost this share of its cost: the reply probably goes on for longer than it has.
 constexpr double kPatience = 0.25;

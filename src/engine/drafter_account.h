@@ -29,7 +29,7 @@ class DrafterAccount {
  private:
   CostCurve curve_;
   // Fading sums, whose ratio is the share of the open chance that a round turns into gain.
-  double gain_ = 2, openness_ = 3;
+  double gain_ = 1, openness_ = 1.5;
   double forgone_ms_ = 0;  // What it would have saved while it had a backlog.
   double probing_ms_;      // What may be spent on calls that are not expected to pay.
   bool probing_ = true;

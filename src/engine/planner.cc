@@ -7,6 +7,8 @@ namespace gallop {
 namespace {
 
 constexpr double kFading = 0.9;
+constexpr int kLeastStepsApart = 4;
+constexpr double kAlarmingRise = 1.4;
 
 int context_class(const Load& load) { return std::bit_width(static_cast<uint64_t>(load.context) / 1024); }
 
@@ -31,10 +33,13 @@ Planner::Plan Planner::plan(const Load& load, std::span<const float> reaches) co
   return best;
 }
 
-// The more that drafts gain, the more a plain step loses, and the less it can tell that would change the plan.
+// When all costs seem to rise, it may be only the wide passes that have. Otherwise: the more that drafts gain, the more
+// a plain step loses, and the less it can tell that would change the plan.
 bool Planner::wants_plain_step(const Load& load) const {
   const double gain = speedup();
-  return load.rows == load.replies && steps_since_plain_ > 24 * gain * gain * gain;
+  const bool has_risen =
+      steps_since_plain_ >= kLeastStepsApart && curve_for(load).ms(1) > kAlarmingRise * last_plain_ms_;
+  return load.rows == load.replies && (has_risen || steps_since_plain_ > 24 * gain * gain * gain);
 }
 
 void Planner::record(const Load& load, const Plan& plan, double pass_ms, double step_ms) {
@@ -46,6 +51,7 @@ void Planner::record(const Load& load, const Plan& plan, double pass_ms, double 
   worth_ = kFading * worth_ + 1 + plan.tokens / load.replies;
   taken_ = kFading * taken_ + expected_ms / curve.ms(load.rows);
   steps_since_plain_ = plan.drafts == 0 ? 0 : steps_since_plain_ + 1;
+  if (plan.drafts == 0) last_plain_ms_ = curve.ms(1);
 }
 
 }  // namespace gallop

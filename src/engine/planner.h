@@ -25,7 +25,7 @@ class Planner {
     double gain = 0;    // The same, less the tokens that the drafts' time would have brought.
   };
 
-  explicit Planner(const CostCurve& curve) : curves_{{0, curve}} {}
+  explicit Planner(const CostCurve& curve) : curves_{{0, curve}}, last_plain_ms_(curve.ms(1)) {}
 
   // `reaches` are the chances of the candidates, in falling order.
   Plan plan(const Load& load, std::span<const float> reaches) const;
@@ -46,6 +46,7 @@ class Planner {
   // Fading sums over the latest steps, in plain steps: the time that they were worth, and the time that they took.
   double worth_ = 1.5, taken_ = 1;
   int steps_since_plain_ = 0;
+  double last_plain_ms_;  // Of one row, as it was thought to be after the last plain step.
 };
 
 }  // namespace gallop

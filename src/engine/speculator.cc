@@ -32,8 +32,12 @@ int Proposal::index_of(int node) const {
   return found == nodes.end() ? -1 : static_cast<int>(found - nodes.begin());
 }
 
-Speculator::Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks)
-    : sources_(std::move(sources)), planner_(target_costs), takes_forks_(takes_forks) {}
+Clock steady_clock() {
+  return [stopwatch = Stopwatch()] { return stopwatch.elapsed_ms(); };
+}
+
+Speculator::Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks, Clock clock)
+    : sources_(std::move(sources)), planner_(target_costs), takes_forks_(takes_forks), clock_(std::move(clock)) {}
 
 void Speculator::propose(std::span<Proposal* const> proposals, const Load& load) {
   plan_ = {};
@@ -73,9 +77,9 @@ bool Speculator::run_round(int source, std::span<Proposal* const> proposals, con
   if (!account.approves(round, planner_.tokens_per_ms(load))) return false;
 
   const double gain_before = plan_.gain;
-  const Stopwatch stopwatch;
+  const double start = now_ms();
   consult(source);
-  const double ms = stopwatch.elapsed_ms();
+  const double ms = now_ms() - start;
   grow_cheaply(proposals);
   rank(proposals, load);
   account.record(round, plan_.gain - gain_before, ms);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -33,12 +34,18 @@ struct Proposal {
   int index_of(int node) const;
 };
 
+// Milliseconds since some moment.
+using Clock = std::function<double()>;
+Clock steady_clock();
+
 // Grows one tree for each sequence from all the sources, for as long as that pays, and picks the nodes to verify.
 class Speculator {
  public:
   // Where sources disagree, the earlier one's claim counts for more.
-  Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks);
+  Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks,
+             Clock clock = steady_clock());
 
+  double now_ms() const { return clock_(); }
   std::span<const Source> sources() const { return sources_; }
   const Planner& planner() const { return planner_; }
 
@@ -68,6 +75,7 @@ class Speculator {
   std::vector<Source> sources_;
   Planner planner_;
   bool takes_forks_;
+  Clock clock_;
   Calibrator calibrator_;
   bool drafting_ = false;  // In this step.
   Planner::Plan plan_;

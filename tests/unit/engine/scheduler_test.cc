@@ -1,0 +1,195 @@
+// The engine as a whole, on a fake model and clock: the text is plain decoding's, and the time is never much worse.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "base/log.h"
+#include "draft/history_drafter.h"
+#include "draft/recycle_drafter.h"
+#include "engine/engine.h"
+#include "engine/fakes.h"
+
+namespace gallop {
+namespace {
+
+struct Reply {
+  std::vector<Token> tokens;
+  Stats stats;
+  Ending ending;
+};
+
+Request request(Token first, int prompt_tokens, int reply_tokens, float temperature = 0) {
+  std::vector<Token> prompt(prompt_tokens);
+  std::ranges::iota(prompt, first);
+  return {prompt, {.seed = 5, .temperature = temperature}, reply_tokens};
+}
+
+class Rig {
+ public:
+  struct Options {
+    bool speculate = true;
+    int slots = 4;
+    int context = 8192;
+    bool forks = true;
+    FakeDrafterTraits drafter;
+    double ms_a_row = 1.5;
+  };
+
+  explicit Rig(const Options& options)
+      : drafter(options.drafter),
+        runtime(options.slots, options.context, clock),
+        context_(options.context),
+        speculator_(sources(options.speculate), CostCurve({{{1, 31.5}, {12, 48}}}), options.forks,
+                    [this] { return clock; }),
+        decoder_(runtime, speculator_, kFakeVocabulary),
+        scheduler_(decoder_, options.slots, options.context) {
+    log::set_level(log::Level::kError);
+    runtime.forks = options.forks;
+    runtime.cost = [slope = options.ms_a_row](int rows) { return 31.5 + slope * (rows - 1); };
+  }
+
+  Generation submit(Request request) {
+    auto job = std::make_unique<Job>(std::move(request), gpt2(), Job::Limits{context_, 32},
+                                     std::vector<SourceStats>(speculator_.sources().size()));
+    Generation generation(job->channel());
+    scheduler_.submit(std::move(job));
+    return generation;
+  }
+
+  static Reply collect(Generation generation) {
+    for (std::vector<Token> tokens;;) {
+      const Update update = generation.next(std::chrono::minutes(1)).value();
+      tokens.append_range(update.tokens);
+      if (update.ending) return {tokens, update.stats, *update.ending};
+    }
+  }
+
+  Reply run(Request request) { return collect(submit(std::move(request))); }
+
+  // Of a new reply, against plain decoding.
+  double speedup(int tokens) {
+    const double start = clock;
+    run(request(++prompts_, 1, tokens));
+    return 31.5 * tokens / (clock - start);
+  }
+
+  double clock = 0;
+  FakeDrafterTraits drafter;
+  FakeRuntime runtime;
+
+ private:
+  std::vector<Source> sources(bool speculate) {
+    std::vector<Source> all;
+    if (!speculate) return all;
+    all.push_back({make_history_drafter(4)});
+    all.push_back({std::make_unique<FakeDrafter>(drafter, clock),
+                   DrafterAccount(CostCurve({{{1, drafter.ms}, {12, drafter.ms}}}))});
+    all.push_back({make_recycle_drafter()});
+    return all;
+  }
+
+  int context_;
+  Token prompts_ = 0;
+  Speculator speculator_;
+  Decoder decoder_;
+  Scheduler scheduler_;
+};
+
+std::vector<Request> mixed_requests() {
+  return {request(1, 5, 150),       request(2, 300, 90, 0.8F), request(3, 1, 200, 0.8F),
+          request(1, 5, 170, 1.5F), request(4, 70, 1),         request(2, 280, 60)};
+}
+
+void expect_plain_text(const Rig::Options& options) {
+  Rig plain({.speculate = false, .slots = 1});
+  Rig rig(options);
+  std::vector<Generation> running;
+  for (const Request& each : mixed_requests()) running.push_back(rig.submit(each));
+  int accepted = 0;
+  for (size_t i = 0; i < running.size(); ++i) {
+    const Reply reply = Rig::collect(std::move(running[i]));
+    EXPECT_EQ(reply.tokens, plain.run(mixed_requests()[i]).tokens) << "request " << i;
+    EXPECT_EQ(reply.ending.reason, StopReason::kLength);
+    accepted += reply.stats.accepted();
+  }
+  EXPECT_GT(accepted, 100);
+}
+
+TEST(Text, IsPlainDecodingsWithTrees) { expect_plain_text({}); }
+TEST(Text, IsPlainDecodingsWithChains) { expect_plain_text({.forks = false}); }
+TEST(Text, IsPlainDecodingsWhenJobsMustMakeRoom) { expect_plain_text({.context = 400}); }
+
+TEST(Text, EndsWhereTheContextDoes) {
+  const Reply reply = Rig({.context = 100}).run(request(1, 60, 500));
+  EXPECT_EQ(reply.tokens.size(), 40);
+  EXPECT_EQ(reply.ending.reason, StopReason::kLength);
+}
+
+TEST(Cache, ASecondTurnReadsOnlyWhatIsNew) {
+  Rig rig({});
+  Request turn = request(1, 100, 20);
+  turn.prompt.append_range(rig.run(turn).tokens);
+  rig.run(request(500, 30, 5));
+  turn.prompt.append_range(std::vector<Token>{7, 8, 9});
+  const Reply reply = rig.run(turn);
+  EXPECT_EQ(reply.stats.cached_tokens, 119);
+  EXPECT_EQ(reply.stats.prompt_tokens, 4);
+  EXPECT_EQ(reply.tokens, Rig({.speculate = false}).run(turn).tokens);
+}
+
+TEST(Faults, BadLogitsFailOnlyTheirOwnRequest) {
+  Rig rig({});
+  rig.runtime.poison = 9;
+  Generation healthy = rig.submit(request(1, 5, 100));
+  const Reply poisoned = rig.run(request(9, 5, 100));
+  EXPECT_EQ(poisoned.ending.reason, StopReason::kFailure);
+  EXPECT_THAT(poisoned.ending.detail, testing::HasSubstr("not finite"));
+  EXPECT_TRUE(poisoned.tokens.empty());
+  EXPECT_EQ(Rig::collect(std::move(healthy)).tokens, Rig({.speculate = false}).run(request(1, 5, 100)).tokens);
+}
+
+TEST(Faults, ABrokenDrafterIsSwitchedOff) {
+  Rig rig({.drafter = {.broken = true}});
+  EXPECT_EQ(rig.run(request(1, 5, 100)).tokens, Rig({.speculate = false}).run(request(1, 5, 100)).tokens);
+  EXPECT_EQ(rig.drafter.calls, 1);
+}
+
+TEST(Faults, ACancelledRequestGivesUpItsSlot) {
+  Rig rig({.speculate = false, .slots = 1, .context = 1 << 20});
+  rig.submit(request(1, 5, 1 << 19)).next(std::chrono::minutes(1));
+  EXPECT_EQ(rig.run(request(2, 5, 3)).tokens.size(), 3);
+  EXPECT_LT(rig.runtime.rows_run, 1 << 19);
+}
+
+// The best fixed chain for this drafter has five drafts, and gives 2.37.
+TEST(Speed, AGoodDrafterGivesNearlyAllThatItCan) { EXPECT_GT(Rig({}).speedup(1500), 2.25); }
+
+TEST(Speed, AWrongDrafterCostsLittle) { EXPECT_GT(Rig({.drafter = {.accuracy = 0}}).speedup(500), 0.97); }
+TEST(Speed, ADearDrafterCostsLittle) { EXPECT_GT(Rig({.drafter = {.accuracy = 0.9, .ms = 40}}).speedup(500), 0.97); }
+
+TEST(Speed, RowsThatTurnOutDearAreSoonGivenUp) {
+  Rig rig({.ms_a_row = 31.5});
+  rig.speedup(100);
+  EXPECT_GT(rig.speedup(1000), 0.97);
+}
+
+TEST(Speed, ARestingDrafterResumesWhenItPays) {
+  Rig rig({.drafter = {.accuracy = 0}});
+  rig.speedup(1000);
+  EXPECT_LT(rig.drafter.calls, 200);
+  rig.drafter.accuracy = 0.8;
+  rig.speedup(700);
+  EXPECT_GT(rig.speedup(500), 2);
+}
+
+TEST(Speed, ARepeatedReplyComesFromHistory) {
+  Rig rig({.drafter = {.accuracy = 0}});
+  rig.run(request(1, 5, 400));
+  const Stats stats = rig.run(request(1, 5, 400)).stats;
+  EXPECT_GT(stats.tokens_per_step(), 8);
+  EXPECT_GT(stats.sources[0].accepted, 300);
+}
+
+}  // namespace
+}  // namespace gallop
