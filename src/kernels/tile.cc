@@ -11,9 +11,9 @@
 namespace gallop::kernels {
 namespace {
 
-// One block of all the rows of a tile. Q6_K's is the largest that has its codes moved.
+// One block of all the rows of a tile.
 struct alignas(64) BlockBuffer {
-  std::byte bytes[kMaxTileRows * 210];
+  std::byte bytes[kMaxTileRows * kMaxMovedBlockBytes];
 };
 
 // Rows `first` to `first + count` of one block of a tile.

@@ -15,6 +15,7 @@
 namespace gallop::kernels {
 
 inline constexpr int kMaxTileRows = 32;
+inline constexpr int kMaxMovedBlockBytes = 210;  // Of a type whose codes are moved.
 
 // Sets sums[i * tile rows + j] to row j of the tile times row i of `x`, in an order of summation that depends on
 // nothing but the instruction set. Meanwhile prefetches as many bytes as the tile has, from `ahead` on.

@@ -43,20 +43,18 @@ HWY_INLINE VI32 broadcast_word(const void* from) {
   return hn::Set(kI32, word);
 }
 
-HWY_INLINE VI32 add_quads(VI32 sum, VU32 codes, VI32 x) {
-  if constexpr (kHasVnni) {
-    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, codes), hn::BitCast(kI8, x), sum);
-  } else {
-    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, codes), hn::BitCast(kI8, x), sum);
-  }
-}
-
 // Makes the compiler work a value out here and now. Left alone, it regroups chains of additions, and spills them.
 template <class Vector>
 HWY_INLINE void pin([[maybe_unused]] Vector value) {
 #if HWY_ARCH_X86
   asm volatile("" : : "v"(value.raw));
 #endif
+}
+
+template <class Vector>
+HWY_INLINE void pin_both(const Vector (&sides)[2]) {
+  pin(sides[0]);
+  pin(sides[1]);
 }
 
 // Makes the compiler forget what a pointer points to. With 16 registers, a load is cheaper than what it would do to
@@ -74,17 +72,43 @@ HWY_INLINE std::array<VI16, 2> multiply_pairs(const QuadCodes& codes, VI32 x) {
   HWY_UNROLL(2)
   for (int side = 0; side < 2; ++side) {
     inputs[side] = hn::BitCast(kI8, x);
-    if constexpr (kSigned)
-      pin(inputs[side] = hn::IfNegativeThenNegOrUndefIfZero(hn::BitCast(kI8, codes[side]), inputs[side]));
+    if constexpr (kSigned) {
+      inputs[side] = hn::IfNegativeThenNegOrUndefIfZero(hn::BitCast(kI8, codes[side]), inputs[side]);
+      pin(inputs[side]);
+    }
   }
   std::array<VI16, 2> pairs;
   HWY_UNROLL(2)
   for (int side = 0; side < 2; ++side) {
     const auto weights = hn::BitCast(kI8, codes[side]);
-    pin(pairs[side] =
-            hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, kSigned ? hn::Abs(weights) : weights), inputs[side]));
+    const auto magnitudes = hn::BitCast(kU8, kSigned ? hn::Abs(weights) : weights);
+    pairs[side] = hn::SatWidenMulPairwiseAdd(kI16, magnitudes, inputs[side]);
+    pin(pairs[side]);
   }
   return pairs;
+}
+
+// The sum of a short run of quads.
+using RunSum = std::conditional_t<kHasQuadDot, VI32, VI16>;
+
+template <class Type, class Span>
+HWY_INLINE RunSum initial_sum(const Span& x, ptrdiff_t strip, int quad) {
+  const hn::DFromV<RunSum> lanes;
+  if constexpr (kCentred<Type>) return hn::BitCast(lanes, broadcast_word(x.centring[2 * strip + quad / 4]));
+  return hn::Zero(lanes);
+}
+
+template <int kMaxCode, class Sum>
+HWY_INLINE void add_products(const QuadCodes& codes, VI32 x, Sum (&sums)[2]) {
+  if constexpr (kHasQuadDot) {
+    const hn::ScalableTag<std::conditional_t<kHasVnni, uint8_t, int8_t>> bytes;
+    sums[0] = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(bytes, codes[0]), hn::BitCast(kI8, x), sums[0]);
+    sums[1] = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(bytes, codes[1]), hn::BitCast(kI8, x), sums[1]);
+  } else {
+    const auto pairs = multiply_pairs<kMaxCode>(codes, x);
+    sums[0] = hn::Add(sums[0], pairs[0]);
+    sums[1] = hn::Add(sums[1], pairs[1]);
+  }
 }
 
 // Stands for a factor of 1.
@@ -116,18 +140,15 @@ HWY_INLINE void widen_and_add(const Sum (&sums)[2], const Scales& scales, VI32 (
     }
     pin(terms[side]);
   }
-  HWY_UNROLL(2)
-  for (int side = 0; side < 2; ++side) {
-    totals[side] = hn::Add(totals[side], terms[side]);
-    if constexpr (!kScaled) pin(totals[side]);
-  }
+  totals[0] = hn::Add(totals[0], terms[0]);
+  totals[1] = hn::Add(totals[1], terms[1]);
 }
 
 // totals[row][side] += scales[side] * (a group's codes on that side of the tile . the same columns of x[row]).
 // The group begins at `first_quad` of `strip`, and `codes.read(quad)` gives the strip's QuadCodes.
 template <class Type, int kRows, class Span, class Codes, class Scales>
 HWY_INLINE void add_group(Codes& codes, const Scales& scales, const Span* x, ptrdiff_t strip, int first_quad,
-                          VI32 (*totals)[2]) {
+                          VI32 (&totals)[kRows][2]) {
   constexpr int kQuads = Type::kGroup / 4;
   // How many results of multiply_pairs add up without leaving 16 bits.
   constexpr int kSafeRun =
@@ -136,39 +157,28 @@ HWY_INLINE void add_group(Codes& codes, const Scales& scales, const Span* x, ptr
 
   HWY_UNROLL(8)
   for (int first = first_quad; first < first_quad + kQuads; first += kRun) {
-    std::conditional_t<kHasQuadDot, VI32, VI16> sums[kRows][2];
+    RunSum sums[kRows][2];
     HWY_UNROLL(8)
     for (int quad = first; quad < first + kRun; ++quad) {
       const QuadCodes weights = codes.read(quad);
       HWY_UNROLL(16)
       for (int row = 0; row < kRows; ++row) {
-        const VI32 inputs = broadcast_word(x[row].codes + kStrip * strip + 4 * quad);
-        auto& sum = sums[row];
-        if constexpr (kHasQuadDot) {
-          if (quad == first) sum[0] = sum[1] = hn::Zero(kI32);
-          sum[0] = add_quads(sum[0], weights[0], inputs);
-          sum[1] = add_quads(sum[1], weights[1], inputs);
+        if (quad == first) sums[row][0] = sums[row][1] = initial_sum<Type>(x[row], strip, quad);
+        add_products<Type::kMaxCode>(weights, broadcast_word(x[row].codes + kStrip * strip + 4 * quad), sums[row]);
+        if constexpr (kRun == 1) {
+          widen_and_add(sums[row], scales, totals[row]);
+          pin_both(totals[row]);
         } else {
-          if (quad == first) {
-            sum[0] = sum[1] = hn::Zero(kI16);
-            if constexpr (kCentred<Type>) {
-              sum[0] = sum[1] = hn::BitCast(kI16, broadcast_word(x[row].centring[2 * strip + quad / 4]));
-            }
-          }
-          const std::array<VI16, 2> pairs = multiply_pairs<Type::kMaxCode>(weights, inputs);
-          sum[0] = hn::Add(sum[0], pairs[0]);
-          sum[1] = hn::Add(sum[1], pairs[1]);
-          if constexpr (kRun == 1) widen_and_add(sum, scales, totals[row]);
-        }
-        if constexpr (kRun > 1) {
-          pin(sum[0]);
-          pin(sum[1]);
+          pin_both(sums[row]);
         }
       }
     }
     if constexpr (kRun > 1) {
+      auto* to = totals;
+      if constexpr (!std::is_same_v<Scales, Unscaled> && kRows > 2 && kRun < kStripQuads) forget_target(to);
+      const Scales factors = scales;  // A copy, which the stores below cannot change.
       HWY_UNROLL(16)
-      for (int row = 0; row < kRows; ++row) widen_and_add(sums[row], scales, totals[row]);
+      for (int row = 0; row < kRows; ++row) widen_and_add(sums[row], factors, to[row]);
     }
   }
 }

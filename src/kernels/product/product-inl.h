@@ -1,10 +1,10 @@
 // The product of a tile, written once over an unpacker for each weight type.
 //
-// An unpacker derives from BlockType or SuperBlockType, and has `codes(block, strip, quad)` or, if its unpacking is
-// costly, `unpack_span`. If it has kStripWords, `block` starts that many words later for each strip. A weight is its
-// scale times (code - kOffset). Besides:
-// - a BlockType has `scale(block)`, and may have `minimum(block)`, which is added to the weight;
-// - a SuperBlockType has `scales(block)`, giving SuperScales.
+// An unpacker derives from BlockType or SuperBlockType. A weight is its scale times (code - kOffset). It has:
+// - `codes(block, strip, quad)`, or `unpack_span` if its unpacking is costly. If it states kStripWords, `block` starts
+//   that many words later for each strip;
+// - as a BlockType, `scale(block)`, and perhaps `minimum(block)`, which is added to the weight;
+// - as a SuperBlockType, `scales(block)`, giving SuperScales.
 #if defined(GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_
 #undef GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_
@@ -58,18 +58,15 @@ class SuperBlockProduct : public SpanCodes<Type> {
   HWY_NOINLINE void add_to(const Span* x, float* HWY_RESTRICT sums, Prefetcher& shared_prefetcher) {
     constexpr int kGroupsInStrip = kStrip / Type::kGroup;
     Prefetcher prefetcher = shared_prefetcher;
-    VI32 storage[kRows][2];
+    VI32 totals[kRows][2];
     HWY_UNROLL(16)
-    for (auto& row : storage) row[0] = row[1] = hn::Zero(kI32);
-    auto* totals = storage;
+    for (auto& row : totals) row[0] = row[1] = hn::Zero(kI32);
     HWY_UNROLL(1)
     for (ptrdiff_t strip = 0; strip < kSpanStrips; ++strip) {
       auto codes = this->template reader<kSource>(strip, prefetcher);
       HWY_UNROLL(2)
       for (int group = 0; group < kGroupsInStrip; ++group) {
-        if constexpr (kRows > 2 && Type::kMaxCode < 64) forget_target(totals);
-        add_group<Type, kRows>(codes, scales_[kGroupsInStrip * strip + group], x, strip, group * Type::kGroup / 4,
-                               totals);
+        add_group<Type>(codes, scales_[kGroupsInStrip * strip + group], x, strip, group * Type::kGroup / 4, totals);
       }
     }
     HWY_UNROLL(16)
@@ -94,16 +91,17 @@ class SuperBlockProduct : public SpanCodes<Type> {
   HWY_INLINE VI32 minimum_total(const Span& x, int side) const {
     const int16_t* sums = Type::kGroup == 16 ? +x.sums_of_16 : +x.sums_of_32;
     VI32 total = hn::Zero(kI32);
+    VI32 spare = total;
     HWY_UNROLL(8)
     for (int pair = 0; pair < kGroups / 2; ++pair) {
       const VI16 two_sums = hn::BitCast(kI16, broadcast_word(sums + 2 * pair));
-      total = hn::Add(total, hn::WidenMulPairwiseAdd(kI32, minimum_pairs_[pair][side], two_sums));
+      total = hn::ReorderWidenMulAccumulate(kI32, minimum_pairs_[pair][side], two_sums, total, spare);
     }
-    return total;
+    return hn::RearrangeToOddPlusEven(total, spare);
   }
 
   VF32 scale_[2], minimum_[2];
-  VI32 scales_[kGroups][2];
+  std::array<VI32, 2> scales_[kGroups];
   VI16 minimum_pairs_[kGroups / 2][2];
 };
 
@@ -126,7 +124,7 @@ class BlockProduct : public SpanCodes<Type> {
       HWY_UNROLL(16)
       for (auto& row : totals) row[0] = row[1] = hn::Zero(kI32);
       auto codes = this->template reader<kSource>(strip, prefetcher);
-      add_group<Type, kRows>(codes, Unscaled(), x, strip, 0, totals);
+      add_group<Type>(codes, Unscaled(), x, strip, 0, totals);
       if constexpr (kRows > 2) forget_target(sums);
       const Block blocks[2] = {this->block_of(strip, 0), this->block_of(strip, 1)};
       const VF32 scales[2] = {Type::scale(blocks[0]), Type::scale(blocks[1])};
@@ -204,6 +202,7 @@ constexpr TileKernel kernel_of() {
                     Type::kScaleFirst,
                     Type::kTailBytes};
   if constexpr (requires { typename Type::InFile; }) {
+    static_assert(Type::kBlockBytes <= kMaxMovedBlockBytes);
     constexpr int kStrips = Type::kBlockWeights / kStrip;
     kernel.move_codes_in = move_codes<typename Type::InFile, typename Type::InTile, kStrips, Type::kTailBytes>;
     kernel.move_codes_out = move_codes<typename Type::InTile, typename Type::InFile, kStrips, Type::kTailBytes>;
