@@ -50,8 +50,8 @@ std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& opti
 
 CostCurve measure_target(Runtime& runtime, int vocabulary) {
   const CostCurve costs = measure_costs(runtime, vocabulary);
-  log::info("a plain step takes {:.1f} ms; one of 4 rows costs {:.2f} times that, and one of 12 rows {:.2f}",
-            costs.ms(1), costs.ms(4) / costs.ms(1), costs.ms(12) / costs.ms(1));
+  log::info("a plain step takes {:.1f} ms; one of 4 rows costs {:.2f} times that, and one of 8 rows {:.2f}",
+            costs.ms(1), costs.ms(4) / costs.ms(1), costs.ms(8) / costs.ms(1));
   return costs;
 }
 
@@ -93,6 +93,7 @@ Engine::~Engine() = default;
 
 const Tokenizer& Engine::tokenizer() const { return parts_->tokenizer; }
 const ModelInfo& Engine::info() const { return parts_->info; }
+Activity Engine::activity() const { return parts_->scheduler.activity(); }
 
 Generation Engine::submit(Request request) {
   auto job = std::make_unique<Job>(std::move(request), tokenizer(), Job::Limits{info().context_size, parts_->max_draft},

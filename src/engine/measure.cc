@@ -11,7 +11,7 @@
 namespace gallop {
 namespace {
 
-constexpr int kWidest = 12;
+constexpr int kWidest = 8;
 
 // `run` gets tokens that are unlike each other and the last ones, as they then choose different experts and match no
 // cache.
@@ -29,7 +29,8 @@ CostCurve measure(int vocabulary, const Run& run) {
     return stopwatch.elapsed_ms();
   };
   const Stopwatch patience;
-  std::array<CostCurve::Sample, 3> samples = {{{1, time(1)}, {4, INFINITY}, {kWidest, INFINITY}}};
+  // The first call is slow, as it touches new memory.
+  std::array<CostCurve::Sample, 3> samples = {{{1, INFINITY}, {4, INFINITY}, {kWidest, time(kWidest)}}};
   for (int repeat = 0; repeat == 0 || (repeat < kMostRepeats && patience.elapsed_ms() < kPatienceMs); ++repeat) {
     for (auto& [rows, ms] : samples) ms = std::min(ms, time(rows));
   }
