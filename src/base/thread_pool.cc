@@ -108,26 +108,32 @@ void ThreadPool::work(int thread) {
   int finished = 0;
   for (int offset = 0; offset < size(); ++offset) {
     const int owner = (thread + offset) % size();
-    for (int task = claim(owner, offset == 0); task >= 0; task = claim(owner, offset == 0)) {
-      try {
-        call_(body_, task, thread);
-      } catch (...) {
-        if (!failed_.test_and_set()) failure_ = std::current_exception();
+    for (Range range = claim(owner, offset == 0); range.begin < range.end; range = claim(owner, offset == 0)) {
+      for (int task = range.begin; task < range.end; ++task, ++finished) {
+        try {
+          call_(body_, task, thread);
+        } catch (...) {
+          if (!failed_.test_and_set()) failure_ = std::current_exception();
+        }
       }
-      ++finished;
     }
   }
   if (finished > 0 && unfinished_.fetch_sub(finished) == finished) unfinished_.notify_one();
 }
 
-int ThreadPool::claim(int owner, bool from_front) {
+// A claim stalls the stream of memory, so it takes a share of what is left: few claims, and small ones near the end.
+ThreadPool::Range ThreadPool::claim(int owner, bool from_front) {
   std::atomic<Range>& tasks = runs_[owner].tasks;
   Range range = tasks.load(std::memory_order_relaxed);
   while (range.begin < range.end) {
-    const Range rest = from_front ? Range{range.begin + 1, range.end} : Range{range.begin, range.end - 1};
-    if (tasks.compare_exchange_weak(range, rest, std::memory_order_acquire)) return from_front ? range.begin : rest.end;
+    const int32_t count = (range.end - range.begin + 2) / 3;
+    const int32_t cut = from_front ? range.begin + count : range.end - count;
+    const Range front{range.begin, cut}, back{cut, range.end};
+    if (tasks.compare_exchange_weak(range, from_front ? back : front, std::memory_order_acquire)) {
+      return from_front ? front : back;
+    }
   }
-  return -1;
+  return range;
 }
 
 }  // namespace gallop

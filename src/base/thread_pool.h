@@ -53,7 +53,7 @@ class ThreadPool {
   void run(int count, const void* body, Call call);
   void serve(int thread);
   void work(int thread);
-  int claim(int owner, bool from_front);
+  Range claim(int owner, bool from_front);
 
   std::vector<Run> runs_;
   // Read only after claiming a task, when the round cannot end.

@@ -58,18 +58,18 @@ TEST_P(ThreadPoolTest, RethrowsOneFailureAndWorksOn) {
 INSTANTIATE_TEST_SUITE_P(Threads, ThreadPoolTest,
                          testing::Values(1, 2, 3, 2 * std::thread::hardware_concurrency() + 12));
 
-// The caller stays in its first task until all the others have begun.
-TEST(ThreadPool, ThreadsTakeOverTheRunOfOneThatIsBusy) {
-  constexpr int kTasks = 40;
+// The caller stays in its first task until the worker has done more than its own half.
+TEST(ThreadPool, ThreadsTakeOverMostOfTheRunOfOneThatIsBusy) {
+  constexpr int kTasks = 60;
+  constexpr int kTakenOver = 50;
   ThreadPool pool(2);
-  std::latch all_begun(kTasks);
+  std::latch most_done(kTakenOver);
   std::atomic<int> taken_by_worker = 0;
   pool.for_each(kTasks, [&](int /*task*/, int thread) {
-    taken_by_worker += thread;
-    all_begun.count_down();
-    if (thread == 0) all_begun.wait();
+    if (thread == 0) return most_done.wait();
+    if (++taken_by_worker <= kTakenOver) most_done.count_down();
   });
-  EXPECT_GE(taken_by_worker, kTasks - 1);
+  EXPECT_GE(taken_by_worker, kTakenOver);
 }
 
 TEST(ThreadPool, DefaultsToAtMostOneThreadForEachCore) {
