@@ -99,8 +99,14 @@ DraftSource draft_source_named(Value name) {
   if (name == "mtp" || name == "draft-mtp") return DraftSource::kMtp;
   if (name == "recycle") return DraftSource::kRecycle;
   if (name == "draft-model" || name == "draft-simple") return DraftSource::kModel;
-  fail("'{}' is not supported; the types are auto, none, draft-mtp, draft-model, draft-simple, recycle, {}", name,
-       join(kHistoryNames, ", "));
+  if (name == "dflash" || name == "draft-dflash") return DraftSource::kDflash;
+  if (name == "draft-dflash2") return DraftSource::kDflash2;
+  if (name == "draft-dspark") return DraftSource::kDspark;
+  if (name == "draft-eagle3") return DraftSource::kEagle3;
+  fail(
+      "'{}' is not supported; the types are auto, none, draft-mtp, draft-dflash, dflash, draft-dflash2, draft-dspark, "
+      "draft-eagle3, draft-model, draft-simple, recycle, {}",
+      name, join(kHistoryNames, ", "));
 }
 
 // The types add up, over all uses of the flag; `none` starts afresh.
@@ -123,10 +129,11 @@ auto add_draft_sources(std::optional<std::set<DraftSource>>& sources) {
 Flags speculation_flags(ServeOptions& o) {
   return {
       {"--spec-type", "TYPE,...", "LLAMA_ARG_SPEC_TYPE",
-       "Where drafts come from: auto (all that can run), none, history (or any ngram-* name), recycle, draft-simple",
+       "Where drafts come from: auto (all that can run), none, history (or any ngram-* name), recycle, draft-simple, "
+       "draft-mtp, draft-dflash, draft-dflash2, draft-dspark, draft-eagle3",
        add_draft_sources(o.engine.draft_sources)},
       {"-md --spec-draft-model --model-draft", "PATH", "LLAMA_ARG_SPEC_DRAFT_MODEL",
-       "A small model with the same vocabulary, to draft with", store(o.draft.path)},
+       "A drafter trained for the model, or a small model with the same vocabulary", store(o.draft.path)},
       {"-hfd -hfrd --spec-draft-hf --hf-repo-draft", "OWNER/REPO[:QUANT]", "LLAMA_ARG_SPEC_DRAFT_HF_REPO",
        "The same, on Hugging Face", store(o.draft.hub.repo)},
       {"--spec-draft-n-max --draft --draft-n --draft-max", "N", "LLAMA_ARG_SPEC_DRAFT_N_MAX",

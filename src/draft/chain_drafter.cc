@@ -19,8 +19,9 @@ class ChainDrafter final : public Drafter {
         width_(network.program.logits.width),
         head_(std::move(network.head), setting.vocabulary, setting.pool),
         runtime_(make_cpu_runtime(std::move(network.program), {setting.sequences, setting.context}, setting.pool)) {
+    if (network.encoder) encoder_ = make_cpu_runtime(std::move(*network.encoder), {1, kMaxPassRows}, setting.pool);
     for (int sequence = 0; sequence < setting.sequences; ++sequence) {
-      sequences_.push_back({FeatureQueue(*runtime_, sequence, network.features, vocabulary_)});
+      sequences_.push_back({FeatureQueue(*runtime_, sequence, network.features, vocabulary_, encoder_.get())});
     }
   }
 
@@ -90,7 +91,7 @@ class ChainDrafter final : public Drafter {
   int vocabulary_;
   size_t width_;
   DraftHead head_;
-  std::unique_ptr<Runtime> runtime_;
+  std::unique_ptr<Runtime> runtime_, encoder_;
   std::vector<Sequence> sequences_;
   std::vector<Draft*> answered_;
   std::vector<Branch> branches_;

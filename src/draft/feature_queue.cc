@@ -9,8 +9,8 @@ constexpr int kMostWaiting = 64;
 
 }  // namespace
 
-FeatureQueue::FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary)
-    : runtime_(runtime), sequence_(sequence), range_(range), vocabulary_(vocabulary) {}
+FeatureQueue::FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, Runtime* encoder)
+    : runtime_(runtime), encoder_(encoder), sequence_(sequence), range_(range), vocabulary_(vocabulary) {}
 
 bool FeatureQueue::reaches(std::span<const Token> context) const {
   return size() > 0 && positions_.back() + 2 == std::ssize(context);
@@ -48,10 +48,16 @@ Branch FeatureQueue::take(int most) {
   return all;
 }
 
-Branch FeatureQueue::branch(int count) const {
-  return {.sequence = sequence_,
-          .certain = std::span(tokens_).first(count),
-          .inputs = std::span(features_).first(size_t{1} * count * range_.width)};
+Branch FeatureQueue::branch(int count) {
+  const std::span tokens = std::span(tokens_).first(count);
+  std::span<const float> inputs = std::span(features_).first(size_t{1} * count * range_.width);
+  if (encoder_ != nullptr) {
+    const Logits result = encoder_->verify({{Branch{.certain = tokens, .inputs = inputs, .wants_features = true}}});
+    encoded_.assign(result.feature_data, result.feature_data + count * result.feature_width);
+    encoder_->truncate(0, 0);
+    inputs = encoded_;
+  }
+  return {.sequence = sequence_, .certain = tokens, .inputs = inputs};
 }
 
 void FeatureQueue::drop(int count) {

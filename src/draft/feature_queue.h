@@ -14,8 +14,9 @@ namespace gallop {
 // dropped, and it later reads on as if they had never been there.
 class FeatureQueue {
  public:
-  // `runtime` must outlive this. A token from `vocabulary` on is read as token 0.
-  FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary);
+  // The runtimes must outlive this. A token from `vocabulary` on is read as token 0. With an `encoder`, whose
+  // sequence 0 must hold a whole pass, `runtime` receives the features that it makes of the target's.
+  FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, Runtime* encoder = nullptr);
 
   int size() const { return static_cast<int>(tokens_.size()); }
   // Whether the queue ends with the row before the last token of `context`.
@@ -29,17 +30,18 @@ class FeatureQueue {
   Branch take(int most);
 
  private:
-  Branch branch(int count) const;
+  Branch branch(int count);
   void drop(int count);
   void read_all_but(int kept);
 
   Runtime& runtime_;
+  Runtime* encoder_;
   int sequence_;
   FeatureRange range_;
   int vocabulary_;
   std::vector<int> positions_;  // In the target, of the rows that the runtime holds and then of those that wait.
   std::vector<Token> tokens_, taken_tokens_;
-  std::vector<float> features_, taken_features_;
+  std::vector<float> features_, taken_features_, encoded_;
 };
 
 }  // namespace gallop

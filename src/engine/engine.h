@@ -13,7 +13,7 @@
 
 namespace gallop {
 
-enum class DraftSource { kHistory, kRecycle, kModel, kMtp };
+enum class DraftSource { kHistory, kRecycle, kModel, kMtp, kDflash, kDflash2, kDspark, kEagle3 };
 
 struct EngineOptions {
   std::filesystem::path model;
@@ -21,7 +21,8 @@ struct EngineOptions {
   int context_size = 0;               // Tokens of cache, shared by all slots; 0 is the model's trained length.
   int slots = 4;                      // Requests that run at once; more wait.
   int threads = 0;                    // 0 is one for each core.
-  // Absent: every source that can run. Naming kModel with no draft model is an error.
+  // Absent: every source that can run. Naming kModel with no draft model is an error. kDflash admits DFlash2 and
+  // DSpark files too.
   std::optional<std::set<DraftSource>> draft_sources;
   int max_draft = 32;  // The deepest draft.
   TensorType key_type = TensorType::kF16;

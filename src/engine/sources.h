@@ -22,7 +22,8 @@ class SourceLoader {
  private:
   bool wants(DraftSource source) const { return !named_ || named_->contains(source); }
   void open_draft_file(const EngineOptions& options, Program& target, const Tokenizer& tokenizer);
-  void add_mtp(const Gguf& file, Program& target, const RopeOverrides& rope);
+  void add_trained(DrafterKind kind, const Gguf& file, Program& target, const RopeOverrides& rope);
+  void explain_missing_types(const Gguf& target_file) const;
 
   std::optional<std::set<DraftSource>> named_;
   std::set<DraftSource> found_ = {DraftSource::kHistory, DraftSource::kRecycle};

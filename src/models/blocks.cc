@@ -9,10 +9,6 @@ namespace {
 constexpr int kMaxHeads = 4096;
 constexpr int kMaxHeadSize = 4096;
 
-Input normed(const ModelReader& reader, std::string_view norm, Value x) {
-  return Ops::rms_norm(x, reader.norm(norm, x.width));
-}
-
 std::array<Matrix, 3> read_query_key_value(const ModelReader& layer, const AttentionParams& params) {
   if (!layer.has("attn_qkv.weight")) return {layer.matrix("attn_q"), layer.matrix("attn_k"), layer.matrix("attn_v")};
   const auto [query, rest] =
@@ -35,15 +31,28 @@ AttentionBlock::AttentionBlock(const ModelReader& model, const RopeScaling& scal
 }
 
 Value AttentionBlock::operator()(Ops& ops, const ModelReader& layer, Value x) const {
+  const Input attended = attend(ops, layer, normed(layer, "attn_norm", x), params(layer));
+  return ops.project_add(attended, layer.matrix("attn_output"), x);
+}
+
+AttentionParams AttentionBlock::params(const ModelReader& layer) const {
   AttentionParams params = common_;
   params.kv_heads = kv_heads(layer);
   if (head_norms_) {
     params.query_norm = layer.norm("attn_q_norm", params.head_size);
     params.key_norm = layer.norm("attn_k_norm", params.head_size);
   }
+  return params;
+}
+
+Input normed(const ModelReader& reader, std::string_view norm, Value x) {
+  return Ops::rms_norm(x, reader.norm(norm, x.width));
+}
+
+Input attend(Ops& ops, const ModelReader& layer, Input input, AttentionParams params) {
   const auto [to_query, to_key, to_value] = read_query_key_value(layer, params);
-  const auto [query, key, value] = ops.project(normed(layer, "attn_norm", x), to_query, to_key, to_value);
-  return ops.project_add(ops.attention(query, key, value, std::move(params)), layer.matrix("attn_output"), x);
+  const auto [query, key, value] = ops.project(std::move(input), to_query, to_key, to_value);
+  return ops.attention(query, key, value, std::move(params));
 }
 
 int kv_heads(const ModelReader& layer) {

@@ -21,11 +21,17 @@ class AttentionBlock {
   AttentionBlock(const ModelReader& model, const RopeScaling& scaling, AttentionStyle style);
 
   Value operator()(Ops& ops, const ModelReader& layer, Value x) const;
+  AttentionParams params(const ModelReader& layer) const;
 
  private:
   AttentionParams common_;
   bool head_norms_;
 };
+
+Input normed(const ModelReader& reader, std::string_view norm, Value x);
+
+// What a layer's "attn_output" reads.
+Input attend(Ops& ops, const ModelReader& layer, Input input, AttentionParams params);
 
 // The heads of a layer's cache. A file that lists them by layer has 0 for a layer with no attention.
 int kv_heads(const ModelReader& layer);

@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 #include "models/architectures.h"
+#include "models/dflash_dialect.h"
+#include "models/draft_target.h"
 
 namespace gallop {
 namespace {
@@ -52,9 +54,9 @@ void refuse_variants(const Metadata& keys) {
 
 Model load_model(const Gguf& file, const RopeOverrides& rope) {
   return blaming(file.path(), [&] {
+    if (drafter_kind(file)) fail("this is a drafter, not a model; give it to -md");
     const Architecture& architecture = find_architecture(file);
     const ModelReader reader(file, architecture.name);
-    if (is_separate_mtp(file)) fail("this is a drafter, not a model; give it to -md");
     refuse_variants(reader.keys());
     const RopeScaling scaling(reader.keys(), rope);
     Ops ops;
@@ -71,24 +73,25 @@ bool has_mtp(const Gguf& file) {
          blaming(file.path(), [&] { return ModelReader(file, found->name).mtp_layer().has_value(); });
 }
 
-bool is_separate_mtp(const Gguf& file) {
-  return file.find_tensor("blk.0.attn_norm.weight") == nullptr && has_mtp(file);
+std::optional<DrafterKind> drafter_kind(const Gguf& file) {
+  if (file.find_tensor("blk.0.attn_norm.weight") == nullptr && has_mtp(file)) return DrafterKind::kMtp;
+  if (file.find<std::string_view>("general.architecture") == "eagle3") return DrafterKind::kEagle3;
+  const DflashDialect* dialect = find_dflash_dialect(file);
+  return dialect != nullptr ? std::optional(dialect->kind_of(file)) : std::nullopt;
 }
 
 ChainNetwork load_mtp(const Gguf& file, Program& target, const RopeOverrides& rope) {
   return blaming(file.path(), [&] {
     const Architecture& architecture = find_architecture(file);
     const ModelReader reader(file, architecture.name);
-    const Project& target_head = std::get<Project>(target.ops.back());
-    const Input hidden = target_head.input;
-    if (reader.width() != hidden.value.width) {
-      fail("this drafter is for a model of width {}, not {}", reader.width(), hidden.value.width);
-    }
+    const DraftTarget served(target);
+    served.expect_width(reader.width());
+    served.expect_depth(static_cast<int>(reader.layers().size()));
     Ops ops;
     const Value logits = architecture.record_mtp(ops, reader, RopeScaling(reader.keys(), rope));
     ChainNetwork network{std::move(ops).finish(logits)};
     network.head = detach_head(network.program);
-    network.features = tap(target, {hidden});
+    network.features = tap(target, {served.head_input()});
     return network;
   });
 }

@@ -26,11 +26,17 @@ struct Model {
 // for a file that does not hold what its architecture needs.
 Model load_model(const Gguf& file, const RopeOverrides& rope = {});
 
-// Whether the file has a multi-token prediction block, and whether it has nothing else.
-bool has_mtp(const Gguf& file);
-bool is_separate_mtp(const Gguf& file);
+enum class DrafterKind { kMtp, kDflash, kDflash2, kDspark, kEagle3 };
 
-// Records that block, and taps `target` for it. Throws an Error if it was made for another model.
+// What the file holds, if that is a drafter and nothing else.
+std::optional<DrafterKind> drafter_kind(const Gguf& file);
+// Whether the file has a multi-token prediction block.
+bool has_mtp(const Gguf& file);
+
+// Each records a drafter, and taps `target` for it. It may borrow weights from there. They throw an Error for a variant
+// that we lack, and for a drafter that was made for another model.
 ChainNetwork load_mtp(const Gguf& file, Program& target, const RopeOverrides& rope = {});
+ChainNetwork load_eagle3(const Gguf& file, Program& target);
+BlockNetwork load_dflash(const Gguf& file, Program& target);  // DFlash2 and DSpark too.
 
 }  // namespace gallop

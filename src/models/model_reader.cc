@@ -142,21 +142,35 @@ const Tensor& ModelReader::take(std::string_view name) const {
   return *tensor;
 }
 
-Matrix ModelReader::scaled_matrix(std::string_view stem, size_t axes) const {
-  Matrix matrix{take(std::format("{}.weight", stem))};
-  Tensor& tensor = matrix.tensor;
+Tensor ModelReader::weights(std::string_view name, size_t axes) const {
+  Tensor tensor = take(name);
   // Writers drop or add trailing axes of length 1.
-  const int64_t weights = tensor.weights();
+  const int64_t count = tensor.weights();
   const std::string stored_shape = format_shape(tensor.shape);
   tensor.shape.resize(axes, 1);
-  if (tensor.weights() != weights || std::ranges::max(tensor.shape) > kMaxAxis) {
+  if (tensor.weights() != count || std::ranges::max(tensor.shape) > kMaxAxis) {
     fail("{} cannot have the shape {}", tensor.name, stored_shape);
   }
   decode(tensor, type_info(tensor.type).block_weights);  // Throws for a type that holds no weights.
+  return tensor;
+}
 
+std::vector<int32_t> ModelReader::indices(std::string_view name, int end) const {
+  const Tensor& tensor = take(name);
+  if (tensor.type != TensorType::kI64) fail("{} has the type {}, not I64", tensor.name, type_info(tensor.type).name);
+  std::vector<int64_t> values(tensor.weights());
+  std::ranges::copy(tensor.data, std::as_writable_bytes(std::span(values)).begin());
+  for (const int64_t value : values) {
+    if (value < 0 || value >= end) fail("{} holds {}, but needs numbers from 0 to {}", tensor.name, value, end - 1);
+  }
+  return {values.begin(), values.end()};
+}
+
+Matrix ModelReader::scaled_matrix(std::string_view stem, size_t axes) const {
+  Matrix matrix{weights(std::format("{}.weight", stem), axes)};
   if (const auto scale = std::format("{}.scale", stem); has(scale)) matrix.scales = floats(scale, matrix.experts());
   const auto& folds = shared_->folds.products;
-  if (const auto fold = folds.find(tensor.name); fold != folds.end()) matrix.fold = fold->second;
+  if (const auto fold = folds.find(matrix.tensor.name); fold != folds.end()) matrix.fold = fold->second;
   return matrix;
 }
 

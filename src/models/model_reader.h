@@ -39,6 +39,10 @@ class ModelReader {
   Matrix experts(std::string_view stem) const;
   Norm norm(std::string_view stem, int size) const;
   std::vector<float> floats(std::string_view name, int64_t size) const;
+  // A tensor that holds weights, with exactly that many axes.
+  Tensor weights(std::string_view name, size_t axes) const;
+  // A tensor of integers, each from 0 to below `end`.
+  std::vector<int32_t> indices(std::string_view name, int end) const;
 
   // Throws if the file has a tensor that nobody took, unless it is known not to bear on the logits.
   void check_all_taken() const;

@@ -43,10 +43,10 @@ double magnitude(const Metadata& keys, const RopeScaling& scaling) {
 
 }  // namespace
 
-RopeScaling::RopeScaling(const Metadata& keys, const RopeOverrides& overrides)
+RopeScaling::RopeScaling(const Metadata& keys, const RopeOverrides& overrides, std::optional<int> default_context)
     : frequency_base(checked_override("frequency base",
                                       overrides.frequency_base.value_or(keys.positive("rope.freq_base", 10000)))),
-      context(keys.count("context_length")) {
+      context(keys.count("context_length", default_context)) {
   original_context = static_cast<int>(checked_override(
       "original context",
       overrides.original_context.value_or(keys.count("rope.scaling.original_context_length", context))));

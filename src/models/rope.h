@@ -11,7 +11,8 @@ namespace gallop {
 struct RopeScaling {
   enum class Kind { kLinear, kYarn };
 
-  RopeScaling(const Metadata& keys, const RopeOverrides& overrides);
+  // Without a `default_context`, the file must state one.
+  RopeScaling(const Metadata& keys, const RopeOverrides& overrides, std::optional<int> default_context = {});
 
   Kind kind = Kind::kLinear;
   double factor = 1;

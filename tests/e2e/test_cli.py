@@ -65,7 +65,7 @@ def test_the_manual_has_every_flag_that_does_something(run):
         ("--top-p 3", "--top-p: top_p must be between 0 and 1"),
         ("--temp nan", "--temp"),
         ("--samplers top_k;top_q", "'top_q'"),
-        ("--spec-type ngram-mod,draft-eagle3", "'draft-eagle3' is not supported"),
+        ("--spec-type ngram-mod,draft-lilicorr", "'draft-lilicorr' is not supported"),
         ("-ctk turbo3", "'turbo3'"),
         ("--rope-scaling cubic", "none, linear, yarn"),
         ("--api-key=", "no key"),
