@@ -129,10 +129,9 @@ HWY_INLINE void widen_and_add(const Sum (&sums)[2], const Scales& scales, VI32 (
   VI32 terms[2];
   HWY_UNROLL(2)
   for (int side = 0; side < 2; ++side) {
-    if constexpr (kHasQuadDot && kScaled) {
-      terms[side] = hn::Mul(sums[side], scales[side]);
-    } else if constexpr (kHasQuadDot) {
+    if constexpr (kHasQuadDot) {
       terms[side] = sums[side];
+      if constexpr (kScaled) terms[side] = hn::Mul(terms[side], scales[side]);
     } else if constexpr (kScaled) {
       terms[side] = hn::WidenMulPairwiseAdd(kI32, sums[side], hn::BitCast(kI16, scales[side]));
     } else {

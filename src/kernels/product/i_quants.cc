@@ -63,6 +63,8 @@ HWY_INLINE VU32 look_up(const uint32_t* grid, const uint32_t* indices) {
 // - `four_scales(block, word)`, a byte for each group.
 template <class Type, int kBytes, int kGroupWeights, int kLargestCode, float kCodeOffset>
 struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffset> {
+  GridType() = delete;
+
   static constexpr bool kScaleFirst = true;
   static constexpr Unpacking kUnpacking = Unpacking::kCostly;
 
@@ -163,6 +165,8 @@ HWY_INLINE VU32 strip_bits(Block block, int first_word, unsigned strip, unsigned
 
 template <class Type, int kBytes, int kGroupWeights, int kGridEntries>
 struct Iq2 : GridType<Type, kBytes, kGroupWeights, 86, 43.0F> {
+  Iq2() = delete;
+
   static constexpr int kEntries = kGridEntries, kEntryWeights = 8;
   static constexpr float kUnit = 0.125F;
   static constexpr std::array kLevels = {43 + 8, 43 + 25, 43 + 43};
@@ -235,6 +239,8 @@ struct Iq3S : GridType<Iq3S, 110, 32, 15, 7.5F> {
 // A weight is -1, 0 or 1, plus an eighth. The sign belongs to the eighth, and is the same for a whole entry.
 template <class Type, int kBytes, int kGroupWeights>
 struct Iq1 : GridType<Type, kBytes, kGroupWeights, 9, 4.5F> {
+  Iq1() = delete;
+
   static constexpr int kEntries = 2048, kEntryWeights = 8;
   static constexpr float kUnit = 0.25F;
   static constexpr std::array kLevels = {1, 5, 9};

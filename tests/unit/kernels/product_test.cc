@@ -169,10 +169,10 @@ TEST_P(Product, DoesNotSaturateOnExtremeCodes) {
     const int columns = std::max(kernel.block_weights, 32);
     Floats inputs(columns, 1);
     inputs.resize(2 * columns, -1);
-    for (int fill = 0; fill < 256;) {
+    for (int fill = 0; fill < 256; fill += kernel.rows) {
       Bytes rows;
       for (int row = 0; row < kernel.rows; ++row) {
-        const Bytes block = uniform_block(type, static_cast<std::byte>(fill++));
+        const Bytes block = uniform_block(type, static_cast<std::byte>(fill + row));
         for (int column = 0; column < columns; column += kernel.block_weights) rows.append_range(block);
       }
       Tile(type, rows).expect_product(inputs, 1e-4);
