@@ -40,3 +40,5 @@ dependencies:
   - gguf
   - ruff 0.16.*
   - mypy 1.20.*
+  - pip:
+      - dflash==0.1.0
