@@ -93,7 +93,7 @@ void serve_command(const Args& args) {
   CLI::App app("Serves a GGUF model over HTTP. It takes llama-server's flags.", "gallop");
   app.usage(
       "Usage: gallop [serve] FLAGS\n"
-      "       gallop convert SOURCE OUTPUT [--type TYPE]\n"
+      "       gallop convert SOURCE OUTPUT [--type TYPE] [--target SOURCE]\n"
       "       gallop inspect FILE [--tensors]");
   app.set_version_flag("--version", std::format("gallop {}", version()));
   app.formatter(formatter);
@@ -108,6 +108,9 @@ void convert_command(const Args& args) {
   app.add_option("SOURCE", options.source, "A folder, or OWNER/REPO on Hugging Face")->required();
   app.add_option("OUTPUT", output, "The GGUF file to write")->required();
   app.add_option("--type", options.type, "Such as Q4_K_M, Q8_0 or F16 (Q4_K_M; Q8_0 below 1B parameters)")->take_last();
+  app.add_option("--target,--target-model-dir", options.target,
+                 "For a drafter: the model to take the tokenizer from, which llama.cpp needs")
+      ->take_last();
   if (!parse(app, args)) return;
   options.output = output;
   run_convert(options);

@@ -11,7 +11,8 @@ namespace gallop {
 namespace {
 
 // `flags` are separated by commas. Each is its spellings, as Flag has them, then a word for its value if it takes one,
-// then perhaps `$` and the end of the name of its variable, LLAMA_ARG_*.
+// then perhaps `$` and the end of the name of its variable, LLAMA_ARG_*. A value that is not in capitals asks for
+// what Gallop does anyway.
 struct Family {
   std::string_view reason;
   std::string_view flags;
@@ -22,6 +23,10 @@ constexpr auto kIgnored = std::to_array<Family>({
      "--spec-default, --spec-draft-n-min --draft-min --draft-n-min N, --spec-draft-p-min --draft-p-min X,"
      "--spec-draft-p-split --draft-p-split X, --spec-draft-sampling KIND, --spec-draft-top-k --draft-topk N,"
      "--spec-draft-temp X, --spec-branch-budget N, --tree-budget N, --spec-dm-adaptive !--no-spec-dm-adaptive,"
+     "--spec-dm-probe-interval N, --spec-dm-probe-fraction X, --spec-dm-explore-interval N, --spec-dm-off-dwell N,"
+     "--spec-dm-fringe-min X, --spec-dm-fringe-max X, --spec-dm-min-reach N, --spec-dm-profit-min X,"
+     "--spec-dm-profit-raise-margin X, --spec-dm-profit-lower-margin X, --spec-dm-profit-ewma-alpha X,"
+     "--spec-dm-profit-min-samples N, --spec-dm-profit-warmup N, --spec-dm-profit-baseline-interval N,"
      "--spec-dm-controller KIND, --spec-dflash-cross-ctx N, --spec-dflash-max-slots N,"
      "--spec-ngram-mod-n-match N, --spec-ngram-mod-n-min N, --spec-ngram-mod-n-max N,"
      "--spec-ngram-simple-size-n N, --spec-ngram-simple-size-m N, --spec-ngram-simple-min-hits N,"
@@ -29,14 +34,19 @@ constexpr auto kIgnored = std::to_array<Family>({
      "--spec-ngram-map-k4v-size-n N, --spec-ngram-map-k4v-size-m N, --spec-ngram-map-k4v-min-hits N,"
      "--spec-ngram-size-n N, --spec-ngram-size-m N, --spec-ngram-min-hits N,"
      "-lcs --lookup-cache-static PATH, -lcd --lookup-cache-dynamic PATH"},
-    {"the draft model has no settings of its own",
+    {"drafters share the model's threads, and choose their own batches",
      "-td --spec-draft-threads --threads-draft N, -tbd --spec-draft-threads-batch --threads-batch-draft N,"
-     "-Cd --spec-draft-cpu-mask --cpu-mask-draft MASK, --spec-draft-prio --prio-draft N,"
-     "--spec-draft-poll --poll-draft N, -otd --spec-draft-override-tensor --override-tensor-draft PATTERN,"
-     "-cmoed --spec-draft-cpu-moe --cpu-moe-draft, -ncmoed --spec-draft-n-cpu-moe --n-cpu-moe-draft N,"
-     "-ngld --spec-draft-ngl --gpu-layers-draft --n-gpu-layers-draft N, -devd --spec-draft-device --device-draft NAME,"
-     "-ctkd --spec-draft-type-k --cache-type-k-draft TYPE, -ctvd --spec-draft-type-v --cache-type-v-draft TYPE,"
-     "-cd --spec-draft-ctx-size --ctx-size-draft N, --spec-draft-n-ubatch N,"
+     "-Cd --spec-draft-cpu-mask --cpu-mask-draft MASK, -Cbd --spec-draft-cpu-mask-batch --cpu-mask-batch-draft MASK,"
+     "-Crd --spec-draft-cpu-range --cpu-range-draft RANGE,"
+     "-Crbd --spec-draft-cpu-range-batch --cpu-range-batch-draft RANGE,"
+     "--spec-draft-cpu-strict --cpu-strict-draft N, --spec-draft-cpu-strict-batch --cpu-strict-batch-draft N,"
+     "--spec-draft-prio --prio-draft N, --spec-draft-prio-batch --prio-batch-draft N,"
+     "--spec-draft-poll --poll-draft N, --spec-draft-poll-batch --poll-batch-draft N, --spec-draft-n-ubatch N"},
+    {"drafters always run on Gallop's own CPU kernels",
+     "-ngld --spec-draft-ngl --gpu-layers-draft --n-gpu-layers-draft 0 $N_GPU_LAYERS_DRAFT,"
+     "-devd --spec-draft-device --device-draft none, -otd --spec-draft-override-tensor --override-tensor-draft PATTERN,"
+     "-cmoed --spec-draft-cpu-moe --cpu-moe-draft,"
+     "-ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe --n-cpu-moe-draft N,"
      "--spec-draft-backend-sampling !--no-spec-draft-backend-sampling"},
     {"the whole model runs on one device, which is the CPU unless --device names another",
      "-ngl --gpu-layers --n-gpu-layers N $N_GPU_LAYERS, -sm --split-mode KIND, -ts --tensor-split SHARES,"
@@ -74,7 +84,6 @@ constexpr auto kIgnored = std::to_array<Family>({
     {"the model list has no tags", "--tags LIST"},
 });
 
-// A value that is not in capitals is the one that turns the feature off.
 constexpr auto kRefused = std::to_array<Family>({
     {"Mirostat", "--mirostat 0"},
     {"adaptive-p sampling", "--adaptive-target X"},
@@ -110,7 +119,6 @@ constexpr auto kRefused = std::to_array<Family>({
     {"sharing a port", "--reuse-port $REUSE_PORT"},
     {"a path prefix", "--api-prefix PATH $API_PREFIX"},
     {"static files", "--path PATH $STATIC_PATH"},
-    {"the /metrics endpoint", "--metrics $ENDPOINT_METRICS"},
     {"changing settings through /props", "--props $ENDPOINT_PROPS"},
     {"saving slots", "--slot-save-path PATH $SLOT_SAVE_PATH"},
 });
@@ -129,6 +137,10 @@ Flag parse_entry(std::string_view entry) {
   return flag;
 }
 
+bool is_usual(const std::string& value, const std::string& listed) {
+  return !value.empty() && value == listed && !std::isupper(value.front());
+}
+
 // Such as "--mmap/--no-mmap".
 std::string display_name(const Flag& flag) {
   std::string name = flag.spellings;
@@ -144,8 +156,9 @@ std::vector<Flag> ignored_flags() {
   for (const Family& family : kIgnored) {
     for (const std::string& entry : split(family.flags, ',')) {
       Flag& flag = flags.emplace_back(parse_entry(entry));
-      flag.apply = [name = display_name(flag), reason = family.reason, first = true](const std::string&) mutable {
-        if (std::exchange(first, false)) log::info("{} has no effect: {}", name, reason);
+      flag.apply = [name = display_name(flag), usual = flag.value, reason = family.reason,
+                    first = true](const std::string& value) mutable {
+        if (!is_usual(value, usual) && std::exchange(first, false)) log::info("{} has no effect: {}", name, reason);
       };
     }
   }
@@ -158,7 +171,7 @@ std::vector<Flag> refused_flags() {
     for (const std::string& entry : split(family.flags, ',')) {
       Flag& flag = flags.emplace_back(parse_entry(entry));
       flag.apply = [off = flag.value.empty() ? "off" : flag.value, feature = family.reason](const std::string& value) {
-        if (value != off || std::isupper(off.front())) fail("Gallop does not support {}", feature);
+        if (!is_usual(value, off)) fail("Gallop does not support {}", feature);
       };
     }
   }

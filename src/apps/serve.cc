@@ -21,9 +21,26 @@ void check(const ServeOptions& options) {
   if (!options.draft.path.empty() && !options.draft.hub.repo.empty()) fail("give -md or -hfd, not both");
 }
 
-std::filesystem::path locate(const ModelSource& source) {
-  if (!source.hub.repo.empty()) return fetch_model(source.hub);
-  return source.path.empty() ? std::filesystem::path() : local_model(source.path);
+// Best first.
+std::vector<Companion> wanted_companions(const std::optional<std::set<DraftSource>>& sources) {
+  const auto asks = [&](DraftSource source) { return !sources || sources->contains(source); };
+  std::vector<Companion> kinds;
+  if (asks(DraftSource::kMtp)) kinds.push_back(Companion::kMtp);
+  if (asks(DraftSource::kDspark)) kinds.push_back(Companion::kDspark);
+  if (asks(DraftSource::kDflash) || asks(DraftSource::kDflash2)) kinds.push_back(Companion::kDflash);
+  if (asks(DraftSource::kEagle3)) kinds.push_back(Companion::kEagle3);
+  return kinds;
+}
+
+void locate_models(ModelSource target, ModelSource draft, EngineOptions& engine) {
+  draft.hub.drafters = wanted_companions(engine.draft_sources);
+  // A companion is a large download, so it must be asked for.
+  if (engine.draft_sources && draft.path.empty() && draft.hub.repo.empty()) target.hub.drafters = draft.hub.drafters;
+  const Fetched found = target.hub.repo.empty() ? Fetched{local_model(target.path)} : fetch_model(target.hub);
+  engine.model = found.model;
+  engine.draft_model = found.drafter;
+  if (!draft.hub.repo.empty()) engine.draft_model = fetch_drafter(draft.hub);
+  if (!draft.path.empty()) engine.draft_model = local_model(draft.path);
 }
 
 std::string default_name(const ModelSource& source) {
@@ -47,12 +64,11 @@ void run_serve(ServeOptions options) {
   exit_on_stop_signal();
 
   std::optional<Engine> engine;  // Declared first, to outlive the threads that use it.
-  Api api(options.api_keys);
+  Api api(options.api_keys, options.metrics);
   const HttpServer http(options.host, options.port, [&api](const HttpRequest& request) { return api.handle(request); });
   log::info("gallop {} is listening on {}", version(), http.url());
 
-  options.engine.model = locate(options.target);
-  options.engine.draft_model = locate(options.draft);
+  locate_models(options.target, options.draft, options.engine);
   engine.emplace(options.engine);
   if (options.model.names.empty()) options.model.names = {default_name(options.target)};
   options.model.path = options.engine.model;

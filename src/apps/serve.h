@@ -23,6 +23,7 @@ struct ServeOptions {
   std::string host = "127.0.0.1";
   int port = 8080;
   std::vector<std::string> api_keys;
+  bool metrics = false;
 };
 
 // Serves until SIGINT or SIGTERM.

@@ -139,6 +139,12 @@ Flags speculation_flags(ServeOptions& o) {
       {"--spec-draft-n-max --draft --draft-n --draft-max", "N", "LLAMA_ARG_SPEC_DRAFT_N_MAX",
        std::format("The deepest draft that the planner may choose ({})", o.engine.max_draft),
        store(o.engine.max_draft, 0, 1024)},
+      {"-ctkd --spec-draft-type-k --cache-type-k-draft", "TYPE", "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K",
+       "The type of a drafter's cached keys (f16)", store(o.engine.draft_key_type)},
+      {"-ctvd --spec-draft-type-v --cache-type-v-draft", "TYPE", "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V",
+       "The type of a drafter's cached values (f16)", store(o.engine.draft_value_type)},
+      {"-cd --spec-draft-ctx-size --ctx-size-draft", "N", "",
+       "The most tokens that a drafter keeps of each request (0: no limit)", store_override(o.engine.draft_window)},
   };
 }
 
@@ -268,6 +274,7 @@ Flags server_flags(ServeOptions& o) {
        [&](Value v) { add_keys(o.api_keys, keys_in_file(v)); }},
       {"--cache-prompt !--no-cache-prompt", "", "LLAMA_ARG_CACHE_PROMPT", "Reuse what earlier prompts computed (on)",
        store(o.model.defaults.cache_prompt)},
+      {"--metrics", "", "LLAMA_ARG_ENDPOINT_METRICS", "Serve /metrics, for Prometheus", store(o.metrics)},
       {"-v --verbose --log-verbose", "", "", "Log more", [](Value) { log::set_level(log::Level::kDebug); }},
   };
 }

@@ -20,9 +20,9 @@ class BlockDrafter final : public Drafter {
         parents_(std::from_range, std::views::iota(-1, rows_ - 1)),
         inputs_(network.inputs),
         head_(make_block_head(network, setting)),
-        runtime_(make_cpu_runtime(std::move(network.program), {setting.sequences, setting.context}, setting.pool)) {
+        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)) {
     for (int sequence = 0; sequence < setting.sequences; ++sequence) {
-      sequences_.push_back({FeatureQueue(*runtime_, sequence, network.features, setting.vocabulary),
+      sequences_.push_back({FeatureQueue(*runtime_, sequence, network.features, setting.vocabulary, setting.window),
                             std::vector<Token>(rows_, network.mask)});
     }
   }

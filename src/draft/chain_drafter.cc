@@ -18,10 +18,11 @@ class ChainDrafter final : public Drafter {
         vocabulary_(std::min(setting.vocabulary, embedded_tokens(network.program))),
         width_(network.program.logits.width),
         head_(std::move(network.head), setting.vocabulary, setting.pool),
-        runtime_(make_cpu_runtime(std::move(network.program), {setting.sequences, setting.context}, setting.pool)) {
+        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)) {
     if (network.encoder) encoder_ = make_cpu_runtime(std::move(*network.encoder), {1, kMaxPassRows}, setting.pool);
     for (int sequence = 0; sequence < setting.sequences; ++sequence) {
-      sequences_.push_back({FeatureQueue(*runtime_, sequence, network.features, vocabulary_, encoder_.get())});
+      sequences_.push_back(
+          {FeatureQueue(*runtime_, sequence, network.features, vocabulary_, setting.window, encoder_.get())});
     }
   }
 

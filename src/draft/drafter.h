@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "backend/runtime.h"
 #include "base/thread_pool.h"
 #include "base/token.h"
 #include "draft/token_tree.h"
@@ -74,12 +76,19 @@ class Drafter {
   virtual void truncate(int /*sequence*/, int /*length*/) {}
 };
 
+inline constexpr int kNoWindow = std::numeric_limits<int>::max();
+
 // What a drafter that runs a network is made for.
 struct DrafterSetting {
   int sequences;
   int context;     // The most tokens that the target holds, over all sequences.
   int vocabulary;  // The tokenizer's.
   ThreadPool& pool;
+  TensorType key_type = TensorType::kF16;
+  TensorType value_type = TensorType::kF16;
+  int window = kNoWindow;  // The most tokens that it may keep of one sequence.
+
+  RuntimeOptions runtime(int tokens) const { return {sequences, tokens, key_type, value_type}; }
 };
 
 // Offers the likeliest of `candidates`, which are in falling order, and are overwritten. It first adds the noise that

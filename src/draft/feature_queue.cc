@@ -6,11 +6,18 @@ namespace gallop {
 namespace {
 
 constexpr int kMostWaiting = 64;
+constexpr int kMostSpares = 256;
 
 }  // namespace
 
-FeatureQueue::FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, Runtime* encoder)
-    : runtime_(runtime), encoder_(encoder), sequence_(sequence), range_(range), vocabulary_(vocabulary) {}
+FeatureQueue::FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, int window,
+                           Runtime* encoder)
+    : runtime_(runtime),
+      encoder_(encoder),
+      sequence_(sequence),
+      range_(range),
+      vocabulary_(vocabulary),
+      window_(window) {}
 
 bool FeatureQueue::reaches(std::span<const Token> context) const {
   return size() > 0 && positions_.back() + 2 == std::ssize(context);
@@ -19,15 +26,38 @@ bool FeatureQueue::reaches(std::span<const Token> context) const {
 void FeatureQueue::observe(const Progress& progress) {
   int position = progress.read - static_cast<int>(progress.features.size());
   for (const std::span features : progress.features) {
-    positions_.push_back(position++);
-    tokens_.push_back(progress.context[position] < vocabulary_ ? progress.context[position] : 0);
-    features_.append_range(features.subspan(range_.first, range_.width));
+    const Token next = progress.context[position + 1];
+    push(position++, next < vocabulary_ ? next : 0, features.subspan(range_.first, range_.width));
   }
   if (size() <= kMostWaiting) return;
   if (!progress.resting) return read_all_but(1);
   const int dropped = size() - kMostWaiting / 2;
   positions_.erase(positions_.end() - size(), positions_.end() - size() + dropped);
   drop(dropped);
+  forget_spares();
+}
+
+void FeatureQueue::push(int position, Token token, std::span<const float> features) {
+  if (std::ssize(positions_) == window_) start_over();
+  positions_.push_back(position);
+  tokens_.push_back(token);
+  features_.append_range(features);
+  if (std::ssize(positions_) <= window_ - std::min(window_ / 2, kMostSpares)) return;
+  spare_tokens_.push_back(token);
+  spare_features_.append_range(features);
+}
+
+void FeatureQueue::start_over() {
+  runtime_.truncate(sequence_, 0);
+  tokens_.swap(spare_tokens_);
+  features_.swap(spare_features_);
+  forget_spares();
+  positions_.erase(positions_.begin(), positions_.end() - size());
+}
+
+void FeatureQueue::forget_spares() {
+  spare_tokens_.clear();
+  spare_features_.clear();
 }
 
 void FeatureQueue::truncate(int length) {
@@ -37,6 +67,7 @@ void FeatureQueue::truncate(int length) {
   positions_.resize(kept);
   tokens_.resize(std::max(0, kept - read));
   features_.resize(tokens_.size() * range_.width);
+  forget_spares();
 }
 
 Branch FeatureQueue::take(int most) {

@@ -11,12 +11,14 @@ namespace gallop {
 
 // The rows of one sequence that a trained drafter has yet to read: the target's features at each position, with the
 // token that came next. They are read late and together, which is cheaper. While the drafter rests, old ones are
-// dropped, and it later reads on as if they had never been there.
+// dropped, and it later reads on as if they had never been there. When its window is full, it starts over with the
+// newest rows.
 class FeatureQueue {
  public:
   // The runtimes must outlive this. A token from `vocabulary` on is read as token 0. With an `encoder`, whose
   // sequence 0 must hold a whole pass, `runtime` receives the features that it makes of the target's.
-  FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, Runtime* encoder = nullptr);
+  FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, int window,
+               Runtime* encoder = nullptr);
 
   int size() const { return static_cast<int>(tokens_.size()); }
   // Whether the queue ends with the row before the last token of `context`.
@@ -32,6 +34,9 @@ class FeatureQueue {
  private:
   Branch branch(int count);
   void drop(int count);
+  void push(int position, Token token, std::span<const float> features);
+  void start_over();
+  void forget_spares();
   void read_all_but(int kept);
 
   Runtime& runtime_;
@@ -39,9 +44,13 @@ class FeatureQueue {
   int sequence_;
   FeatureRange range_;
   int vocabulary_;
+  int window_;
   std::vector<int> positions_;  // In the target, of the rows that the runtime holds and then of those that wait.
   std::vector<Token> tokens_, taken_tokens_;
   std::vector<float> features_, taken_features_, encoded_;
+  // Copies of the last rows, made only as the window comes to its end.
+  std::vector<Token> spare_tokens_;
+  std::vector<float> spare_features_;
 };
 
 }  // namespace gallop

@@ -17,10 +17,10 @@ constexpr int kWindow = 4096;  // Beyond this, attention would cost more than it
 class ModelDrafter final : public Drafter {
  public:
   ModelDrafter(Program program, int trained_context, const DrafterSetting& setting)
-      : window_(std::clamp(trained_context, 4 * kMaxDrafts, kWindow)),
+      : window_(std::clamp(std::min(trained_context, setting.window), 4 * kMaxDrafts, kWindow)),
         vocabulary_(std::min(setting.vocabulary, embedded_tokens(program))),
         head_(detach_head(program), vocabulary_, setting.pool),
-        runtime_(make_cpu_runtime(std::move(program), {setting.sequences, setting.sequences * window_}, setting.pool)),
+        runtime_(make_cpu_runtime(std::move(program), setting.runtime(setting.sequences * window_), setting.pool)),
         sequences_(setting.sequences) {}
 
   std::string_view name() const override { return "draft-model"; }

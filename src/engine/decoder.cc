@@ -93,7 +93,12 @@ void Decoder::walk(Slot& slot, const Logits& logits) {
   Job& job = *slot.job;
   const Proposal& proposal = slot.proposal;
   const TokenTree& tree = proposal.draft.tree;
-  for (const int node : proposal.nodes) ++job.stats().sources[tree[node].best_source()].drafted;
+  int depth = 0;
+  for (const int node : proposal.nodes) {
+    ++job.stats().sources[tree[node].best_source()].drafted;
+    depth = std::max(depth, tree[node].depth);
+  }
+  job.stats().count_step_with_drafts(depth);
   for (int node = TokenTree::kRoot; !job.ended();) {
     const std::span row = logits.row(1 + proposal.index_of(node));
     if (!kernels::all_finite(row)) {
@@ -105,6 +110,7 @@ void Decoder::walk(Slot& slot, const Logits& logits) {
     node = tree.child(node, token);
     if (proposal.index_of(node) < 0) break;
     ++job.stats().sources[tree[node].best_source()].accepted;
+    ++job.stats().positions[tree[node].depth - 1].accepted;
     if (job.ended()) break;
     path_.push_back(proposal.index_of(node));
     slot.cached.push_back(token);

@@ -48,6 +48,16 @@ std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& opti
   return runtime;
 }
 
+DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& info, ThreadPool& pool) {
+  return {.sequences = options.slots,
+          .context = std::max(info.context_size, kMaxDrafts),
+          .vocabulary = info.vocabulary_size,
+          .pool = pool,
+          .key_type = options.draft_key_type,
+          .value_type = options.draft_value_type,
+          .window = options.draft_window.value_or(kNoWindow)};
+}
+
 CostCurve measure_target(Runtime& runtime, int vocabulary) {
   const CostCurve costs = measure_costs(runtime, vocabulary);
   log::info("a plain step takes {:.1f} ms; one of 4 rows costs {:.2f} times that, and one of 8 rows {:.2f}",
@@ -67,8 +77,8 @@ struct Engine::Parts {
         info(describe_model(file, model, tokenizer, options.context_size)),
         pool(options.threads > 0 ? options.threads : default_thread_count()),
         runtime(make_runtime(std::move(model.program), options, info.context_size, pool)),
-        speculator(source_loader.load({options.slots, std::max(info.context_size, kMaxDrafts), tokenizer.size(), pool}),
-                   measure_target(*runtime, tokenizer.size()), runtime->takes_forks()),
+        speculator(source_loader.load(drafter_setting(options, info, pool)), measure_target(*runtime, tokenizer.size()),
+                   runtime->takes_forks()),
         decoder(*runtime, speculator, tokenizer.size()),
         scheduler(decoder, options.slots, info.context_size) {
     for (const Source& source : speculator.sources()) no_drafts.push_back({std::string(source.drafter->name())});

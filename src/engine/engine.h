@@ -27,7 +27,10 @@ struct EngineOptions {
   int max_draft = 32;  // The deepest draft.
   TensorType key_type = TensorType::kF16;
   TensorType value_type = TensorType::kF16;
-  bool repack = true;  // False leaves the weights in the mapped file.
+  TensorType draft_key_type = TensorType::kF16;
+  TensorType draft_value_type = TensorType::kF16;
+  std::optional<int> draft_window;  // The most tokens that a drafter keeps of one request.
+  bool repack = true;               // False leaves the weights in the mapped file.
   RopeOverrides rope;
   std::string device;  // A ggml device, such as "CPU", for the ggml backend; empty or "none" for our own kernels.
 };
@@ -71,6 +74,7 @@ class Engine {
 
   const Tokenizer& tokenizer() const;
   const ModelInfo& info() const;
+  Activity activity() const;
 
   // Throws ContextOverflow, or an Error for an empty prompt, an unknown token or a bad sampling parameter. The engine
   // logs one line for each finished request.

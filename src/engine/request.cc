@@ -12,6 +12,11 @@ int total(const std::vector<SourceStats>& sources, int SourceStats::* count) {
 
 }  // namespace
 
+void Stats::count_step_with_drafts(int depth) {
+  if (std::ssize(positions) < depth) positions.resize(depth);
+  for (PositionStats& position : positions | std::views::take(depth)) ++position.drafted;
+}
+
 int Stats::drafted() const { return total(sources, &SourceStats::drafted); }
 int Stats::accepted() const { return total(sources, &SourceStats::accepted); }
 double Stats::tokens_per_step() const { return steps > 0 ? (reply_tokens - 1.0) / steps : 1; }

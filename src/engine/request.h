@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,21 +39,37 @@ struct SourceStats {
   int accepted = 0;
 };
 
+// The steps that checked a draft at one depth, and those that accepted it.
+struct PositionStats {
+  int drafted = 0;
+  int accepted = 0;
+};
+
 struct Stats {
   int cached_tokens = 0;  // Of the prompt, reused.
   int prompt_tokens = 0;  // Of the prompt, computed now.
   double prompt_ms = 0;   // Up to the first token of the reply.
   int reply_tokens = 0;
-  double reply_ms = 0;               // From the first token to the last.
-  int steps = 0;                     // Passes of the model after the first token.
-  double plain_step_ms = 0;          // The measured cost of those passes without their drafts, on average.
-  std::vector<SourceStats> sources;  // Empty while speculation is off.
+  double reply_ms = 0;                   // From the first token to the last.
+  int steps = 0;                         // Passes of the model after the first token.
+  double plain_step_ms = 0;              // The measured cost of those passes without their drafts, on average.
+  std::vector<SourceStats> sources;      // Empty while speculation is off.
+  std::vector<PositionStats> positions;  // The first is that of the root's children.
 
+  void count_step_with_drafts(int depth);
   int drafted() const;
   int accepted() const;
   double tokens_per_step() const;
   double speedup() const;  // Over plain decoding.
   std::string summary() const;
+};
+
+// What the engine is doing, over all requests.
+struct Activity {
+  int running = 0;
+  int waiting = 0;
+  int64_t passes = 0;
+  int64_t busy_slots = 0;  // Summed over the passes.
 };
 
 enum class StopReason { kEndOfTurn, kStopString, kLength, kFailure };

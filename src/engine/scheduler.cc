@@ -51,8 +51,25 @@ void Scheduler::run(const std::stop_token& stop) {
       arrivals_.clear();
     }
     admit();
+    note_activity(active_.empty() ? 0 : 1);
     if (!active_.empty()) step();
+    note_activity(0);
   }
+}
+
+Activity Scheduler::activity() const {
+  const std::lock_guard lock(mutex_);
+  Activity now = activity_;
+  now.waiting += static_cast<int>(arrivals_.size());
+  return now;
+}
+
+void Scheduler::note_activity(int passes) {
+  const std::lock_guard lock(mutex_);
+  activity_.running = static_cast<int>(active_.size());
+  activity_.waiting = static_cast<int>(waiting_.size());
+  activity_.passes += passes;
+  activity_.busy_slots += passes * std::ssize(active_);
 }
 
 int Scheduler::active_tokens() const {

@@ -21,6 +21,7 @@ class Scheduler {
 
   // For any thread.
   void submit(std::unique_ptr<Job> job);
+  Activity activity() const;
 
  private:
   void run(const std::stop_token& stop);
@@ -28,6 +29,7 @@ class Scheduler {
   Slot& choose_slot(const Job& job);
   int make_room();
   void step();
+  void note_activity(int passes);
   int active_tokens() const;
 
   Decoder& decoder_;
@@ -37,9 +39,10 @@ class Scheduler {
   std::deque<std::unique_ptr<Job>> waiting_;
   int64_t jobs_started_ = 0;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any arrived_;
   std::vector<std::unique_ptr<Job>> arrivals_;
+  Activity activity_;
   std::jthread thread_;
 };
 

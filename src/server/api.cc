@@ -18,12 +18,14 @@ constexpr int kMaxGenerating = kMaxConnections * 3 / 4;
 
 using Query = Json (*)(const Json& body, const ServedModel& model);
 
+struct MetricsPage {};
+
 enum class Access { kKey, kPublic };
 
 struct Route {
   std::string_view method;
   std::string_view path;  // One that ends in a slash takes anything after it.
-  std::variant<Query, Dialect> handler;
+  std::variant<Query, Dialect, MetricsPage> handler;
   Access access = Access::kKey;
 };
 
@@ -34,6 +36,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/v1/models", queries::models, Access::kPublic},
     {"GET", "/v1/models/", queries::model_card, Access::kPublic},
     {"GET", "/props", queries::props},
+    {"GET", "/metrics", MetricsPage()},
     {"POST", "/tokenize", queries::tokenize},
     {"POST", "/detokenize", queries::detokenize},
     {"POST", "/completion", native_completion},
@@ -77,7 +80,8 @@ HttpReply overflow_reply(const ContextOverflow& overflow, const ReplyFormat& for
 
 }  // namespace
 
-Api::Api(std::vector<std::string> keys) : keys_(std::move(keys)) {}
+Api::Api(std::vector<std::string> keys, bool serves_metrics)
+    : keys_(std::move(keys)), serves_metrics_(serves_metrics) {}
 
 Api::~Api() = default;
 
@@ -105,8 +109,9 @@ HttpReply Api::route(const HttpRequest& request) {
   const Route& route = find_route(request);
   if (route.access == Access::kKey) check_key(request);
   if (!open_) throw ApiError(503, "Loading model");
+  if (std::holds_alternative<MetricsPage>(route.handler)) return metrics_page();
   const Json body = route.method == "POST" ? parse_object(request.read_body(), "the request body") : Json::object();
-  if (const Query* query = std::get_if<Query>(&route.handler)) return {.json = to_text((*query)(body, *model_))};
+  if (const Query* query = std::get_if<Query>(&route.handler)) return {.body = to_text((*query)(body, *model_))};
 
   const bool stream = field<bool>(body, "stream").value_or(false);
   const std::shared_ptr<void> place = take_place(generating_);
@@ -114,12 +119,17 @@ HttpReply Api::route(const HttpRequest& request) {
   try {
     Generation generation = model_->engine.submit(std::move(job.request));
     const auto relay = std::make_shared<Relay>(std::move(generation), std::move(job.format), request.client_left,
-                                               shutdown_.get_token());
+                                               shutdown_.get_token(), metrics_);
     if (!stream) return relay->collect();
     return {.stream = [relay, place](const Send& send) { relay->stream(send); }};
   } catch (const ContextOverflow& overflow) {
     return overflow_reply(overflow, *job.format);
   }
+}
+
+HttpReply Api::metrics_page() const {
+  if (!serves_metrics_) throw ApiError(501, "/metrics is off; start the server with --metrics");
+  return {.body = metrics_.text(model_->engine.activity()), .content_type = "text/plain; version=0.0.4"};
 }
 
 void Api::check_key(const HttpRequest& request) const {

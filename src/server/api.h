@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 #include "server/http.h"
+#include "server/metrics.h"
 #include "server/options.h"
 
 namespace gallop {
@@ -18,7 +19,7 @@ struct ServedModel;
 class Api {
  public:
   // With no keys, none is asked for.
-  explicit Api(std::vector<std::string> keys);
+  Api(std::vector<std::string> keys, bool serves_metrics);
   ~Api();
 
   // Call it once. `engine` must outlive every call of `handle`. Throws an Error for bad options.
@@ -32,8 +33,11 @@ class Api {
  private:
   HttpReply route(const HttpRequest& request);
   void check_key(const HttpRequest& request) const;
+  HttpReply metrics_page() const;
 
   std::vector<std::string> keys_;
+  bool serves_metrics_;
+  Metrics metrics_;
   std::unique_ptr<const ServedModel> model_;
   std::atomic<bool> open_ = false;
   std::atomic<int> generating_ = 0;

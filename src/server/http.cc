@@ -42,7 +42,7 @@ std::string read_body(const httplib::Request& request, const httplib::ContentRea
 
 void write_reply(HttpReply reply, httplib::Response& response) {
   response.status = reply.status;
-  if (!reply.stream) return response.set_content(std::move(reply.json), "application/json; charset=utf-8");
+  if (!reply.stream) return response.set_content(std::move(reply.body), reply.content_type);
   response.set_header("Cache-Control", "no-cache");
   response.set_header("X-Accel-Buffering", "no");  // Or nginx holds the events back.
   response.set_chunked_content_provider("text/event-stream",

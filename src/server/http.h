@@ -25,8 +25,9 @@ using Send = std::function<void(std::string_view)>;
 
 struct HttpReply {
   int status = 200;
-  std::string json;
-  std::function<void(const Send&)> stream;  // If set, writes server-sent events in place of `json`. May not throw.
+  std::string body;
+  std::string content_type = "application/json; charset=utf-8";
+  std::function<void(const Send&)> stream;  // If set, writes server-sent events in place of `body`. May not throw.
 };
 
 // The transport: sockets, threads and HTTP framing. It knows no endpoint.

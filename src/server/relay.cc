@@ -16,11 +16,16 @@ constexpr std::chrono::seconds kKeepAliveInterval{10};
 }  // namespace
 
 Relay::Relay(Generation generation, std::unique_ptr<ReplyFormat> format, std::function<bool()> client_left,
-             std::stop_token shutdown)
+             std::stop_token shutdown, Metrics& metrics)
     : generation_(std::move(generation)),
       format_(std::move(format)),
       client_left_(std::move(client_left)),
-      shutdown_(std::move(shutdown)) {}
+      shutdown_(std::move(shutdown)),
+      metrics_(metrics) {}
+
+Relay::~Relay() {
+  if (uncounted_) metrics_.add(*uncounted_);
+}
 
 HttpReply Relay::collect() {
   Update reply;
@@ -32,7 +37,7 @@ HttpReply Relay::collect() {
       reply.ending = std::move(update->ending);
     }
   }
-  return {.json = to_text(format_->whole(reply))};
+  return {.body = to_text(format_->whole(reply))};
 }
 
 void Relay::stream(const Send& send) try {
@@ -49,17 +54,20 @@ void Relay::stream(const Send& send) try {
     ended = update && update->ending;
   }
 } catch (const ApiError& error) {
-  send(data_event(error.reply().json));
+  send(data_event(error.reply().body));
 } catch (const std::exception& error) {
-  send(data_event(ApiError(500, error.what()).reply().json));
+  send(data_event(ApiError(500, error.what()).reply().body));
 }
 
 std::optional<Update> Relay::poll() {
   if (shutdown_.stop_requested()) throw ApiError(503, "the server is shutting down");
   if (client_left_()) throw ApiError(400, "the client closed its connection");
   std::optional<Update> update = generation_.next(kPollInterval);
-  if (update && update->ending && update->ending->reason == StopReason::kFailure) {
-    throw ApiError(500, update->ending->detail);
+  if (!update) return update;
+  uncounted_ = update->stats;
+  if (update->ending) {
+    metrics_.add(*std::exchange(uncounted_, std::nullopt));
+    if (update->ending->reason == StopReason::kFailure) throw ApiError(500, update->ending->detail);
   }
   return update;
 }

@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "server/dialect.h"
 #include "server/http.h"
+#include "server/metrics.h"
 
 namespace gallop {
 
@@ -13,7 +14,10 @@ namespace gallop {
 class Relay {
  public:
   Relay(Generation generation, std::unique_ptr<ReplyFormat> format, std::function<bool()> client_left,
-        std::stop_token shutdown);
+        std::stop_token shutdown, Metrics& metrics);
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+  ~Relay();
 
   // Waits for the whole reply. Throws an ApiError if it fails or is cut off.
   HttpReply collect();
@@ -28,6 +32,8 @@ class Relay {
   std::unique_ptr<ReplyFormat> format_;
   std::function<bool()> client_left_;
   std::stop_token shutdown_;
+  Metrics& metrics_;
+  std::optional<Stats> uncounted_;  // So that a request that is cut off counts too.
 };
 
 }  // namespace gallop

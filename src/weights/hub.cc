@@ -21,8 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 using hub::Snapshot;
 
-// Downloads what it needs of a snapshot and returns its path, or throws if the snapshot lacks it.
-using Obtain = std::function<fs::path(const Snapshot&)>;
+// Downloads what it needs of a snapshot and returns the paths, or throws if the snapshot lacks it.
+using Obtain = std::function<Fetched(const Snapshot&)>;
 
 struct RepoName {
   std::string repo;
@@ -59,27 +59,38 @@ bool has_checkpoint(const Snapshot& snapshot) {
   return has(convert::kConfigFile) && (has(kSafetensorsFile) || has(kSafetensorsIndex));
 }
 
-fs::path obtain_checkpoint(const Snapshot& snapshot) {
-  if (!has_checkpoint(snapshot)) fail("there is no {} with {}", kSafetensorsFile, convert::kConfigFile);
+Fetched obtain_settings(const Snapshot& snapshot) {
+  if (!snapshot.files.contains(std::string(convert::kConfigFile))) fail("there is no {}", convert::kConfigFile);
   for (const std::string_view name : convert::kSettingsFiles) {
     if (const std::string file(name); snapshot.files.contains(file)) snapshot.download(file);
   }
+  return {snapshot.folder};
+}
+
+Fetched obtain_checkpoint(const Snapshot& snapshot) {
+  if (!has_checkpoint(snapshot)) fail("there is no {} with {}", kSafetensorsFile, convert::kConfigFile);
+  obtain_settings(snapshot);
   // An architecture that we lack is refused before its gigabytes are fetched.
   convert::Architecture::of(JsonNode::load(snapshot.folder / convert::kConfigFile));
   download_all(snapshot, safetensors_files(snapshot.folder));
-  return snapshot.folder;
+  return {snapshot.folder};
+}
+
+Fetched obtain_with_companion(const Snapshot& snapshot, const std::string& model, std::span<const Companion> kinds) {
+  const auto companion = hub::choose_companion(snapshot.files, kinds, model);
+  return {obtain_gguf(snapshot, model), companion ? obtain_gguf(snapshot, *companion) : fs::path()};
 }
 
 // A GGUF file, or else a checkpoint's folder.
-fs::path obtain_model(const Snapshot& snapshot, const std::string& quant) {
+Fetched obtain_model(const Snapshot& snapshot, const std::string& quant, std::span<const Companion> kinds) {
   const auto models = hub::model_files(snapshot.files);
-  if (!models.empty()) return obtain_gguf(snapshot, hub::choose_model(models, quant));
+  if (!models.empty()) return obtain_with_companion(snapshot, hub::choose_model(models, quant), kinds);
   if (!has_checkpoint(snapshot)) fail("there is neither a GGUF model nor a safetensors checkpoint");
   if (!quant.empty()) convert::Recipe::named(quant);
   return obtain_checkpoint(snapshot);
 }
 
-std::optional<fs::path> find_cached(const hub::Cache& cache, const Obtain& obtain) {
+std::optional<Fetched> find_cached(const hub::Cache& cache, const Obtain& obtain) {
   for (const Snapshot& snapshot : cache.snapshots()) {
     try {
       return obtain(snapshot);
@@ -90,7 +101,7 @@ std::optional<fs::path> find_cached(const hub::Cache& cache, const Obtain& obtai
   return std::nullopt;
 }
 
-fs::path resolve(const std::string& repo, const HubRequest& request, const Obtain& obtain) {
+Fetched resolve(const std::string& repo, const HubRequest& request, const Obtain& obtain) {
   const hub::Cache cache(repo);
   const auto cached = find_cached(cache, obtain);
   if (request.offline || environment::hub_offline()) {
@@ -106,9 +117,15 @@ fs::path resolve(const std::string& repo, const HubRequest& request, const Obtai
     log::warning("using the cached copy of {}, since {}", repo, error.what());
     return *cached;
   }
-  fs::path path = blaming(repo, [&] { return obtain(cache.snapshot_of(*remote)); });
+  Fetched fetched = blaming(repo, [&] { return obtain(cache.snapshot_of(*remote)); });
   cache.set_main(remote->commit());
-  return path;
+  return fetched;
+}
+
+fs::path as_gguf(const fs::path& path, const RepoName& name) {
+  if (!fs::is_directory(path)) return path;
+  return convert::converted(
+      {.folder = path, .origin = name.repo, .name = fs::path(name.repo).filename(), .type = name.quant});
 }
 
 }  // namespace
@@ -119,17 +136,30 @@ bool is_repo_name(std::string_view text) {
   return std::ranges::count(repo, '/') == 1 && is_contained_path(repo) && std::ranges::all_of(repo, is_allowed);
 }
 
-fs::path fetch_model(const HubRequest& request) {
-  const auto [repo, quant] = parse_name(request.repo);
-  fs::path path = resolve(repo, request, [&](const Snapshot& snapshot) {
-    return request.file.empty() ? obtain_model(snapshot, quant) : obtain_gguf(snapshot, request.file);
+Fetched fetch_model(const HubRequest& request) {
+  const RepoName name = parse_name(request.repo);
+  const auto [model, drafter] = resolve(name.repo, request, [&](const Snapshot& snapshot) {
+    return request.file.empty() ? obtain_model(snapshot, name.quant, request.drafters)
+                                : obtain_with_companion(snapshot, request.file, request.drafters);
   });
-  if (!fs::is_directory(path)) return path;
-  return convert::converted({.folder = path, .origin = repo, .name = fs::path(repo).filename(), .type = quant});
+  return {as_gguf(model, name), drafter};
+}
+
+fs::path fetch_drafter(const HubRequest& request) {
+  const RepoName name = parse_name(request.repo);
+  const Fetched fetched = resolve(name.repo, request, [&](const Snapshot& snapshot) {
+    const auto drafter = hub::choose_drafter(snapshot.files, request.drafters, name.quant);
+    return drafter ? Fetched{obtain_gguf(snapshot, *drafter)} : obtain_model(snapshot, name.quant, {});
+  });
+  return as_gguf(fetched.model, name);
 }
 
 fs::path fetch_checkpoint(const HubRequest& request) {
-  return resolve(parse_name(request.repo).repo, request, obtain_checkpoint);
+  return resolve(parse_name(request.repo).repo, request, obtain_checkpoint).model;
+}
+
+fs::path fetch_settings(const HubRequest& request) {
+  return resolve(parse_name(request.repo).repo, request, obtain_settings).model;
 }
 
 }  // namespace gallop

@@ -8,15 +8,12 @@
 #include "base/text.h"
 
 namespace gallop {
-namespace {
 
 int leading_number(std::string_view text) {
   int number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
 }
-
-}  // namespace
 
 bool is_contained_path(std::string_view path) {
   if (path.empty() || path.contains('\\') || escape_controls(path) != path) return false;

@@ -9,6 +9,9 @@ namespace gallop {
 // Whether `path`, which a stranger chose, is relative, printable and stays inside the folder that it is joined to.
 bool is_contained_path(std::string_view path);
 
+// 0 if `text` does not start with one.
+int leading_number(std::string_view text);
+
 // Changes ASCII letters only.
 std::string to_upper(std::string_view text);
 

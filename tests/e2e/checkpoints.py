@@ -133,17 +133,17 @@ def reference_logits(name, ids):
 
 
 def convert_with_llama_cpp(jobs):
-    """Takes (folder, output, pre-tokenizer) triples, since starting the converter costs more than running it.
+    """Takes many (folder, output, pre-tokenizer, *flags), since starting the converter costs more than running it.
 
     The converter knows tokenizers by a hash of their output, so ours must be named to it.
     """
     script = """
         import json, sys
         import convert_hf_to_gguf, conversion.base
-        for folder, output, pre in json.loads(sys.argv[1]):
+        for folder, output, pre, *flags in json.loads(sys.argv[1]):
             if pre:
                 conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: pre
-            sys.argv = ["convert", folder, "--outfile", output, "--outtype", "f32"]
+            sys.argv = ["convert", folder, "--outfile", output, "--outtype", "f32", *flags]
             convert_hf_to_gguf.main()
     """
     command = [sys.executable, "-c", textwrap.dedent(script), json.dumps(jobs, default=str)]

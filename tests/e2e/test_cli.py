@@ -142,6 +142,26 @@ def test_a_llama_server_command_line(serve, model):
         assert "the planner decides" in server.log
 
 
+def test_speculation_flags_of_llama_server_and_beellama(run):
+    """With no model, the program stops after it has read its flags."""
+    logged = """--spec-draft-n-min 1 --draft-p-min 0.5 --spec-draft-sampling greedy --spec-dflash-cross-ctx 1024
+        --spec-branch-budget 0 --spec-draft-temp auto --no-spec-dm-adaptive --spec-dm-profit-min 0.1 -td 2 -Crd 0-3
+        --spec-dm-fringe-max 0.5 --spec-default -ngld all -devd CUDA0"""
+    lines = run(*logged.split(), "-ngld", 99).stderr.splitlines()
+    for flag, line in zip([word for word in logged.split() if word[0] == "-"], lines[:-1], strict=True):
+        assert re.search(f"{flag}\\b\\S* has no effect", line)
+    honoured = run("-ngld", 0, "-devd", "none", "-ctkd", "q8_0", "-ctvd", "q4_0", "-cd", 256, "--draft-max", 8)
+    assert "no model" in honoured.stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize("flag", ["-ctkd", "-ctvd"])
+@pytest.mark.parametrize("drafter", [["mtp"], ["dflash", "hybrid-dflash.gguf"], ["draft-simple", "hybrid.gguf"]])
+def test_a_cache_type_reaches_each_drafter(run, flag, drafter):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    flags = ["--spec-type", drafter[0], *(["-md", fixtures / drafter[1]] if drafter[1:] else []), flag, "q6_k"]
+    assert_fails(run("-m", fixtures / "hybrid.gguf", *flags, "--port", 0), "the cache cannot be of type Q6_K")
+
+
 def test_variables_yield_to_flags(serve, model):
     env = {"LLAMA_ARG_MODEL": str(model), "LLAMA_ARG_CTX_SIZE": "256", "LLAMA_ARG_TOP_K": "3"}
     env |= {"LLAMA_ARG_SPEC_TYPE": "recycle", "LLAMA_ARG_CACHE_PROMPT": "0", "LLAMA_ARG_CONTEXT_SHIFT": "false"}

@@ -203,6 +203,78 @@ def test_the_quant_or_the_name_chooses_the_file(hub, client, args, chosen):
     assert hub.downloads == [(chosen, 0)]
 
 
+DRAFTERS = [
+    "dflash-m-BF16.gguf",
+    "dflash-m-Q5_K_S.gguf",
+    "dflash-m-Q8_0.gguf",
+    "dspark-m-Q8_0.gguf",
+    "eagle3-m.gguf",
+    "mtp-m-Q4_0.gguf",
+    "mtp-m-Q4_K_M.gguf",
+    "small/mtp-m-F16.gguf",
+]
+
+
+@pytest.fixture
+def fetched(gallop, hub, client):
+    """What the server downloads before it finds that the model is no GGUF."""
+
+    def run(*flags):
+        hub.downloads.clear()
+        command = [gallop, *flags, "--port", "0"]
+        assert "not a GGUF" in subprocess.run(command, env=client.env, capture_output=True, text=True).stderr
+        return [path for path, _ in hub.downloads]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("model", "types", "drafters"),
+    [
+        ("m-Q4_K_M.gguf", "auto", []),
+        ("m-Q4_K_M.gguf", "ngram-mod", []),
+        ("m-Q4_K_M.gguf", "draft-mtp", ["mtp-m-Q4_K_M.gguf"]),
+        ("m-Q4_K_M.gguf", "draft-dflash", ["dflash-m-Q5_K_S.gguf"]),
+        ("m-Q4_K_M.gguf", "draft-eagle3,draft-dspark", ["dspark-m-Q8_0.gguf"]),
+        ("m-Q4_K_M.gguf", "draft-eagle3", ["eagle3-m.gguf"]),
+        ("m-F16.gguf", "draft-mtp", ["mtp-m-Q4_0.gguf"]),
+        ("m-F16.gguf", "draft-dflash2", ["dflash-m-BF16.gguf"]),
+        ("small/m-IQ4_XS.gguf", "draft-mtp", ["small/mtp-m-F16.gguf"]),
+        ("smaller/m-UD-Q8_K_XL.gguf", "dflash", ["dflash-m-Q8_0.gguf"]),
+    ],
+)
+def test_the_type_asks_for_the_nearest_companion(hub, fetched, model, types, drafters):
+    hub.files = {name: name.encode() * 9 for name in [model, *DRAFTERS]}
+    assert fetched("-hf", REPO, "--spec-type", types) == [model, *drafters]
+
+
+def test_a_named_drafter_replaces_the_companion(hub, fetched):
+    hub.files |= {"mtp-m.gguf": b"other"}
+    assert fetched("-hf", REPO, "--spec-type", "draft-mtp", "-md", "mine.gguf") == [MODEL]
+    assert fetched("-hf", REPO, "-hff", MODEL, "--spec-type", "draft-mtp") == ["mtp-m.gguf"]
+
+
+def test_a_drafters_repository_gives_its_best_kind_and_at_last_its_model(hub, fetched):
+    hub.files |= {name: name.encode() for name in DRAFTERS}
+    flags = ["-m", __file__, "-hfd"]
+    assert fetched(*flags, REPO + ":bf16", "--spec-type", "draft-dflash") == ["dflash-m-BF16.gguf"]
+    for best in ["mtp-m-Q4_K_M.gguf", "dspark-m-Q8_0.gguf", "dflash-m-Q5_K_S.gguf", "eagle3-m.gguf", MODEL]:
+        assert fetched(*flags, REPO) == [best]
+        hub.files = {name: data for name, data in hub.files.items() if best.split("-")[0] not in name}
+
+
+def test_a_companion_drafts_and_is_found_offline(serve, hub, client):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    hub.files = {MODEL: (fixtures / "hybrid.gguf").read_bytes()}
+    env = {"MODEL_ENDPOINT": hub.url, "LLAMA_CACHE": client.cache, "HF_TOKEN": "unused", **client.env}
+    with serve("-hf", REPO, "--spec-type", "draft-dflash", env=env) as server:
+        assert "dflash cannot run" in server.log
+    hub.files["dflash-model-F16.gguf"] = (fixtures / "hybrid-dflash.gguf").read_bytes()
+    for flags in ([], ["--offline"]):
+        with serve("-hf", REPO, "--spec-type", "draft-dflash", *flags, env=env) as server:
+            assert "speculative decoding enabled: dflash" in server.log
+
+
 def test_what_is_not_there_is_named(hub, client):
     assert f"no GGUF is named after Q4_K; there are {MODEL}" in client.error("fetch", REPO + ":Q4_K")
     assert "there is no file other.gguf" in client.error("fetch", REPO, "other.gguf")
@@ -376,6 +448,14 @@ def test_convert_takes_a_repository(gallop, hub, client, tmp_path):
     publish_checkpoint(hub)
     subprocess.run([gallop, "convert", REPO, tmp_path / "out.gguf"], env=client.env, check=True)
     assert (tmp_path / "out.gguf").read_bytes() == client.path().read_bytes()
+
+
+def test_a_drafters_target_is_fetched_without_its_weights(gallop, hub, client, tmp_path):
+    publish_checkpoint(hub)
+    command = [gallop, "convert", checkpoints.folder("qwen2"), tmp_path / "out.gguf", "--target", REPO]
+    assert "is not a drafter" in subprocess.run(command, env=client.env, capture_output=True, text=True).stderr
+    assert "tokenizer.json" in dict(hub.downloads)
+    assert not [name for name, _ in hub.downloads if name.endswith(".safetensors")]
 
 
 def test_a_folder_is_converted_once_until_it_changes(client, tmp_path):

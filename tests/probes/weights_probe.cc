@@ -20,8 +20,8 @@ int main(int argc, char** argv) try {
   } else if (command == "local") {
     std::cout << local_model(argv[2]).string();
   } else {
-    std::cout
-        << fetch_model({.repo = argv[2], .file = argc > 3 ? argv[3] : "", .offline = command == "offline"}).string();
+    std::cout << fetch_model({.repo = argv[2], .file = argc > 3 ? argv[3] : "", .offline = command == "offline"})
+                     .model.string();
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -20,6 +20,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"Qwen3_5ForConditionalGeneration", "qwen35", describe_qwen35},
     {"Qwen3_5MoeForCausalLM", "qwen35moe", describe_qwen35_moe},
     {"Qwen3_5MoeForConditionalGeneration", "qwen35moe", describe_qwen35_moe},
+    {"DFlashDraftModel", "dflash", describe_dflash, /*is_drafter=*/true},
+    {"DFlash2DraftModel", "dflash", describe_dflash, /*is_drafter=*/true},
 });
 
 }  // namespace

@@ -71,8 +71,15 @@ void add_sampling_defaults(const JsonNode& generation, GgufWriter& writer) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const fs::path& folder)
-    : folder_(folder), config_(load_config(folder)), architecture_(&Architecture::of(config_)), weights_(folder) {}
+Checkpoint::Checkpoint(const fs::path& folder, const fs::path& target)
+    : folder_(folder),
+      target_(target),
+      config_(load_config(folder)),
+      target_config_(target.empty() ? JsonNode::parse("null", "the target's config") : load_config(target)),
+      architecture_(&Architecture::of(config_)),
+      weights_(folder) {
+  if (!target.empty() && !architecture_->is_drafter) fail("{} is not a drafter, so it has no target", folder.string());
+}
 
 const Recipe& Checkpoint::recipe(std::string_view type) const {
   if (!type.empty()) return Recipe::named(type);
@@ -90,12 +97,14 @@ void Checkpoint::write_gguf(const fs::path& output, const Recipe& recipe, const 
   writer.set("general.quantization_version", kQuantizationVersion);
   add_sampling_defaults(JsonNode::load_if_present(folder_ / "generation_config.json"), writer);
 
-  Plan plan(architecture_->name, config_, weights_, writer);
+  Plan plan(architecture_->name, config_, target_config_, weights_, writer);
   architecture_->describe(plan);
   std::vector<Tensor> tensors = plan.finish();
   recipe.assign_types(tensors);
-  add_vocabulary(folder_, plan.config(), plan.sizes().vocabulary, writer);
-  add_chat_templates(folder_, writer);
+  if (const fs::path& tokenizer = architecture_->is_drafter ? target_ : folder_; !tokenizer.empty()) {
+    add_vocabulary(tokenizer, plan.target_config().otherwise(plan.config()), plan.sizes().vocabulary, writer);
+    add_chat_templates(tokenizer, writer);
+  }
 
   uint64_t total_bytes = 0;
   for (const Tensor& tensor : tensors) total_bytes += byte_size(tensor.type, tensor.weights());

@@ -23,7 +23,8 @@ inline constexpr auto kSettingsFiles = std::to_array<std::string_view>(
 class Checkpoint {
  public:
   // Reads only headers. Throws an Error if the folder holds no model of an architecture that can be converted.
-  explicit Checkpoint(const std::filesystem::path& folder);
+  // A drafter takes its tokenizer from the checkpoint in `target`, and has none if that is empty.
+  explicit Checkpoint(const std::filesystem::path& folder, const std::filesystem::path& target = {});
 
   // The recipe called `type`. If that is empty: Q4_K_M, or Q8_0 for a model so small that fewer bits would hurt.
   const Recipe& recipe(std::string_view type) const;
@@ -33,7 +34,9 @@ class Checkpoint {
 
  private:
   std::filesystem::path folder_;
+  std::filesystem::path target_;
   JsonNode config_;
+  JsonNode target_config_;
   const Architecture* architecture_;
   Safetensors weights_;
 };

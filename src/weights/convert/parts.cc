@@ -34,13 +34,9 @@ void add_separate_experts(const Scope& layer, int64_t width, int64_t inner, int6
 
 }  // namespace
 
-void add_common_keys(Plan& plan) {
+void add_size_keys(Plan& plan) {
   const JsonNode& config = plan.config();
   if (config["hidden_act"].get_or<std::string>("silu") != "silu") config["hidden_act"].refuse("should be silu");
-  if (config["sliding_window"] && config["use_sliding_window"].get_or(true)) {
-    log::warning("the sliding window of {} tokens is dropped: attention will span the whole context",
-                 config["sliding_window"].get<int64_t>());
-  }
   const Sizes& sizes = plan.sizes();
   plan.set_size("block_count", sizes.layers);
   plan.set_size("context_length", config["max_position_embeddings"].size());
@@ -54,6 +50,15 @@ void add_common_keys(Plan& plan) {
   plan.set("attention.layer_norm_rms_epsilon", static_cast<float>(config["rms_norm_eps"].get_or(1e-6)));
 }
 
+void add_common_keys(Plan& plan) {
+  const JsonNode& config = plan.config();
+  if (config["sliding_window"] && config["use_sliding_window"].get_or(true)) {
+    log::warning("the sliding window of {} tokens is dropped: attention will span the whole context",
+                 config["sliding_window"].get<int64_t>());
+  }
+  add_size_keys(plan);
+}
+
 void add_embeddings(Plan& plan) {
   const Scope model{plan};
   const Shape shape{plan.sizes().width, plan.sizes().vocabulary};
@@ -61,16 +66,20 @@ void add_embeddings(Plan& plan) {
   if (!plan.tied() || model.has("lm_head.weight")) model.copy("lm_head", "output", shape);
 }
 
-void add_plain_frame(Plan& plan) {
+void add_plain_norms(Plan& plan) {
   const Shape vector{plan.sizes().width};
-  add_common_keys(plan);
-  add_embeddings(plan);
   Scope{plan}.copy("norm", "output_norm", vector);
   for (int64_t index = 0; index < plan.sizes().layers; ++index) {
     const Scope layer = Scope::layer(plan, index);
     layer.copy("input_layernorm", "attn_norm", vector);
     layer.copy("post_attention_layernorm", "ffn_norm", vector);
   }
+}
+
+void add_plain_frame(Plan& plan) {
+  add_common_keys(plan);
+  add_embeddings(plan);
+  add_plain_norms(plan);
 }
 
 void add_attention(const Scope& layer, const AttentionLayout& layout) {
@@ -81,6 +90,9 @@ void add_attention(const Scope& layer, const AttentionLayout& layout) {
   layer.copy("self_attn.k_proj", "attn_k", {sizes.width, keys}, layout.head_order);
   layer.copy("self_attn.v_proj", "attn_v", {sizes.width, keys});
   layer.copy("self_attn.o_proj", "attn_output", {queries, sizes.width});
+  if (!layout.head_norms) return;
+  layer.copy("self_attn.q_norm", "attn_q_norm", {sizes.head_size});
+  layer.copy("self_attn.k_norm", "attn_k_norm", {sizes.head_size});
 }
 
 void add_dense_ffn(const Scope& layer) {

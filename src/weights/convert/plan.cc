@@ -7,6 +7,8 @@
 namespace gallop::convert {
 namespace {
 
+JsonNode text_part(const JsonNode& config) { return config["text_config"].otherwise(config); }
+
 Sizes read_sizes(const JsonNode& config) {
   const int64_t width = config["hidden_size"].size();
   const int64_t heads = config["num_attention_heads"].size();
@@ -35,9 +37,11 @@ Shape squeezed(Shape shape) {
 
 }  // namespace
 
-Plan::Plan(std::string_view architecture, const JsonNode& config, const Safetensors& checkpoint, GgufWriter& writer)
+Plan::Plan(std::string_view architecture, const JsonNode& config, const JsonNode& target_config,
+           const Safetensors& checkpoint, GgufWriter& writer)
     : architecture_(architecture),
-      config_(config["text_config"].otherwise(config)),
+      config_(text_part(config)),
+      target_config_(text_part(target_config)),
       sizes_(read_sizes(config_)),
       tied_(config["tie_word_embeddings"].get_or(true) || config_["tie_word_embeddings"].get_or(false)),
       writer_(writer) {
@@ -48,6 +52,10 @@ Plan::Plan(std::string_view architecture, const JsonNode& config, const Safetens
 
 void Plan::set(std::string_view key, GgufWriter::Value value) {
   writer_.set(std::format("{}.{}", architecture_, key), std::move(value));
+}
+
+void Plan::set_token(std::string_view role, int64_t id) {
+  writer_.set(std::format("tokenizer.ggml.{}_token_id", role), static_cast<uint32_t>(id));
 }
 
 Source Plan::take(const std::string& name, const Shape& shape) {

@@ -27,10 +27,13 @@ struct Sizes {
 // What a checkpoint becomes: an architecture takes each tensor out of it, and puts in GGUF's keys and tensors.
 class Plan {
  public:
-  Plan(std::string_view architecture, const JsonNode& config, const Safetensors& checkpoint, GgufWriter& writer);
+  Plan(std::string_view architecture, const JsonNode& config, const JsonNode& target_config,
+       const Safetensors& checkpoint, GgufWriter& writer);
 
   // The text model's part of config.json.
   const JsonNode& config() const { return config_; }
+  // The same of the model that a drafter is for. It may be empty.
+  const JsonNode& target_config() const { return target_config_; }
   const Sizes& sizes() const { return sizes_; }
   // Whether the embeddings may serve as the output head.
   bool tied() const { return tied_; }
@@ -38,6 +41,7 @@ class Plan {
   // Both put the architecture's name in front of the key.
   void set(std::string_view key, GgufWriter::Value value);
   void set_size(std::string_view key, int64_t size) { set(key, static_cast<uint32_t>(size)); }
+  void set_token(std::string_view role, int64_t id);
 
   // Names lack the wrappers "model." and "language_model.".
   bool has(const std::string& name) const { return untaken_.contains(name); }
@@ -53,6 +57,7 @@ class Plan {
  private:
   std::string architecture_;
   JsonNode config_;
+  JsonNode target_config_;
   Sizes sizes_;
   bool tied_;
   GgufWriter& writer_;

@@ -6,18 +6,13 @@ namespace gallop::convert {
 namespace {
 
 void describe(Plan& plan, bool head_norms, void (*add_ffn)(const Scope&)) {
-  const int64_t head_size = plan.sizes().head_size;
   add_plain_frame(plan);
   for (int64_t index = 0; index < plan.sizes().layers; ++index) {
     const Scope layer = Scope::layer(plan, index);
-    add_attention(layer);
-    if (head_norms) {
-      layer.copy("self_attn.q_norm", "attn_q_norm", {head_size});
-      layer.copy("self_attn.k_norm", "attn_k_norm", {head_size});
-    }
+    add_attention(layer, {.head_norms = head_norms});
     add_ffn(layer);
   }
-  add_rope(plan, head_size);
+  add_rope(plan, plan.sizes().head_size);
 }
 
 }  // namespace

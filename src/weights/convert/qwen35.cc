@@ -107,11 +107,7 @@ void add_mtp_block(Plan& plan, AddFfn add_ffn) {
 }
 
 void add_sectioned_rope(Plan& plan) {
-  const JsonNode share = rope_setting(plan.config(), "partial_rotary_factor");
-  const double dimensions = plan.sizes().head_size * share.get_or(0.25);
-  if (dimensions < 2 || dimensions > plan.sizes().head_size) share.refuse("should be above 0 and at most 1");
-  add_rope(plan, static_cast<int64_t>(dimensions));
-
+  add_partial_rope(plan, /*usual_share=*/0.25);
   std::vector<int32_t> sections;
   for (const JsonNode& pairs : rope_setting(plan.config(), "mrope_section").items()) {
     sections.push_back(pairs.get<int64_t>());

@@ -42,7 +42,8 @@ bool makes_values(const Tensor& tensor) {
 }
 
 bool stays_f32(const Tensor& tensor) {
-  return tensor.rows() == 1 || tensor.name.contains("ffn_gate_inp") || tensor.name.contains("ssm_conv1d");
+  return tensor.rows() == 1 || tensor.name.contains("ffn_gate_inp") || tensor.name.contains("ssm_conv1d") ||
+         tensor.name.ends_with("_conv_base");
 }
 
 // The first and last eighths, and every third one between.

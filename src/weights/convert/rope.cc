@@ -72,4 +72,11 @@ void add_rope(Plan& plan, int64_t dimensions) {
   }
 }
 
+void add_partial_rope(Plan& plan, double usual_share) {
+  const JsonNode share = rope_setting(plan.config(), "partial_rotary_factor");
+  const double dimensions = plan.sizes().head_size * share.get_or(usual_share);
+  if (dimensions < 2 || dimensions > plan.sizes().head_size) share.refuse("should be above 0 and at most 1");
+  add_rope(plan, static_cast<int64_t>(dimensions));
+}
+
 }  // namespace gallop::convert
