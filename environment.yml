@@ -40,5 +40,3 @@ dependencies:
   - gguf
   - ruff 0.16.*
   - mypy 1.20.*
-  - pip:
-      - dflash==0.1.0

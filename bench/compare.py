@@ -105,8 +105,12 @@ def chat_request(text: str, reply_tokens: int) -> Body:
     return {"messages": [{"role": "user", "content": text}], "max_tokens": reply_tokens}
 
 
+def read_prompts(held_out: bool) -> dict[str, list[str]]:
+    return dict(tomllib.loads((HERE / "prompts.toml").read_text())["held-out" if held_out else "main"])
+
+
 def workloads(args: argparse.Namespace) -> dict[str, Workload]:
-    prompts = tomllib.loads((HERE / "prompts.toml").read_text())["held-out" if args.held_out else "main"]
+    prompts = read_prompts(args.held_out)
     reply = args.reply_tokens
     short = [token_request(16, reply, seed) for seed in range(4)]
     drafted = DRAFTED if args.draft else {**DRAFTED, GALLOP: [""]}
@@ -138,7 +142,7 @@ def workloads(args: argparse.Namespace) -> dict[str, Workload]:
 
 def stream_events(url: str, body: Body) -> Iterator[Body]:
     path = "/v1/chat/completions" if "messages" in body else "/completion"
-    body = {**body, "temperature": 0, "seed": 1, "stream": True, "stream_options": {"include_usage": True}}
+    body = {"temperature": 0, **body, "seed": 1, "stream": True, "stream_options": {"include_usage": True}}
     request = urllib.request.Request(url + path, json.dumps(body).encode(), {"Content-Type": "application/json"})
     with LOCAL.open(request) as response:
         for line in response:

@@ -14,6 +14,7 @@ constexpr int kRowsAtOnce = 64;
 // activations, and its weights must only stay in the second-level cache.
 constexpr size_t kTaskBytes = 32 << 10;
 constexpr size_t kWideTaskBytes = 128 << 10;
+constexpr int kFloatsInLine = 16;
 constexpr int kTasksPerThread = 4;
 // Columns of a row that one task encodes, where nothing ties them to the others.
 constexpr int kPartColumns = 8 * kernels::kSpan;
@@ -125,8 +126,15 @@ void Projection::multiply(const Batch& batch, int first_tile, Rows out, Rows res
         encodings_[encoding].rows.slice(block, std::min(kRowsAtOnce, first_row + rows - block));
     for (int index = first_tile; index < end_tile; ++index) {
       const TiledMatrix::Tile tile = tiles->tile(expert, index, scratch);
-      kernel.multiply(tile.data, x, sums, tile.ahead);
       const int column = index * kernel.rows;
+      // Each row's results lie far from the last one's, where the processor would not look ahead.
+      for (int row = block; row < block + x.rows; ++row) {
+        for (int i = column; i < column + kernel.rows; i += kFloatsInLine) {
+          __builtin_prefetch(out[row] + i, 0, 2);
+          if (residual.data != nullptr) __builtin_prefetch(residual[row] + i, 0, 2);
+        }
+      }
+      kernel.multiply(tile.data, x, sums, tile.ahead);
       kernels::finish_sums({.sums = sums,
                             .rows = x.rows,
                             .columns = std::min(kernel.rows, tiles->outputs() - column),

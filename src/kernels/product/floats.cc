@@ -1,4 +1,4 @@
-// F32, F16 and BF16 weights, multiplied in single precision.
+// F32, F16, BF16 and F8_E4M3 weights, multiplied in single precision.
 #include "kernels/product/families.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -34,6 +34,18 @@ struct BF16 : FloatType<2> {
     const hn::Rebind<hwy::bfloat16_t, decltype(kF32)> narrow;
     const auto* values = reinterpret_cast<const hwy::bfloat16_t*>(column.start);
     return hn::PromoteTo(kF32, hn::Load(narrow, values + column.side * kLanes));
+  }
+};
+
+// Its bits, spread over an f16, stand for 1/256 of its value.
+struct F8 : FloatType<1> {
+  static HWY_INLINE VF32 weights(Block column) {
+    const hn::Rebind<int8_t, decltype(kF32)> bytes;
+    const hn::Rebind<int16_t, decltype(kF32)> halves;
+    const auto* values = reinterpret_cast<const int8_t*>(column.start);
+    const auto bits = hn::ShiftLeft<7>(hn::PromoteTo(halves, hn::LoadU(bytes, values + column.side * kLanes)));
+    const VF32 small = hn::PromoteTo(kF32, hn::BitCast(kF16, hn::AndNot(hn::Set(halves, 0x4000), bits)));
+    return hn::Mul(small, hn::Set(kF32, 256));
   }
 };
 
@@ -84,6 +96,7 @@ std::optional<TileKernel> find_float_kernel(TensorType type) {
   if (type == TensorType::kF32) return kernel_of<F32, FloatProduct<F32>>();
   if (type == TensorType::kF16) return kernel_of<F16, FloatProduct<F16>>();
   if (type == TensorType::kBF16) return kernel_of<BF16, FloatProduct<BF16>>();
+  if (type == TensorType::kF8_E4M3) return kernel_of<F8, FloatProduct<F8>>();
   return std::nullopt;
 }
 

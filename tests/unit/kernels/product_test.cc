@@ -17,9 +17,9 @@ using enum TensorType;
 using Bytes = std::vector<std::byte>;
 using Floats = std::vector<float>;
 
-constexpr TensorType kTypes[] = {kF32,   kF16,   kBF16,  kQ4_0,  kQ4_1,    kQ5_0,   kQ5_1,  kQ8_0,    kIQ4_NL, kQ2_K,
-                                 kQ3_K,  kQ4_K,  kQ5_K,  kQ6_K,  kIQ4_XS,  kQ1_0,   kQ2_0,  kPQ2_0,   kPTQ1_0, kTQ1_0,
-                                 kTQ2_0, kMXFP4, kIQ1_S, kIQ1_M, kIQ2_XXS, kIQ2_XS, kIQ2_S, kIQ3_XXS, kIQ3_S};
+constexpr TensorType kTypes[] = {kF32,   kF16,   kBF16,  kF8_E4M3, kQ4_0,  kQ4_1,    kQ5_0,   kQ5_1,  kQ8_0,    kIQ4_NL,
+                                 kQ2_K,  kQ3_K,  kQ4_K,  kQ5_K,    kQ6_K,  kIQ4_XS,  kQ1_0,   kQ2_0,  kPQ2_0,   kPTQ1_0,
+                                 kTQ1_0, kTQ2_0, kMXFP4, kIQ1_S,   kIQ1_M, kIQ2_XXS, kIQ2_XS, kIQ2_S, kIQ3_XXS, kIQ3_S};
 
 Floats decode(TensorType type, std::span<const std::byte> blocks) {
   Floats weights(blocks.size() / type_info(type).block_bytes * type_info(type).block_weights);

@@ -131,7 +131,7 @@ TEST_P(Attention, AnyShapeIsRightAndKeepsItsBitsInATree) {
 }
 
 TEST_P(Attention, EveryCacheTypeIsRight) {
-  for (const TensorType type : {kF32, kBF16, kQ8_0, kQ5_1, kQ5_0, kQ4_1, kQ4_0, kIQ4_NL}) {
+  for (const TensorType type : {kF32, kBF16, kF8_E4M3, kQ8_0, kQ5_1, kQ5_0, kQ4_1, kQ4_0, kIQ4_NL}) {
     check_attention(128, type, kF16, 70, 9);
     check_attention(96, kF16, type, 70, 9);
   }
