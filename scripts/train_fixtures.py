@@ -93,7 +93,8 @@ def train_target(language: Language) -> Any:
         "mtp_num_hidden_layers": 1,
         "rope_parameters": {**ROPE, "partial_rotary_factor": 0.5, "mrope_section": [3, 3, 2]},
     }
-    target: Any = qwen35.Qwen3_5ForCausalLM(transformers.Qwen3_5TextConfig(**SHARED, **settings))
+    config = transformers.Qwen3_5TextConfig(**SHARED, **settings)
+    target: Any = qwen35.Qwen3_5ForCausalLM(config)  # type: ignore[no-untyped-call]
     for index, layer in enumerate(target.model.layers[:-1]):
         layer.linear_attn.out_proj.weight.data *= 0.02  # Or its noise hides the letters, and nothing is learnt.
         layer.mlp.down_proj.weight.data *= 3**index / 2  # Each layer outweighs those before, so a wrong tap shows.
@@ -112,7 +113,8 @@ class Corpus:
 
     def __init__(self, language: Language, target: Any) -> None:
         self.texts = language.texts(128 * BATCH)
-        passes = [target.model(part, use_cache=False, output_hidden_states=True) for part in self.texts.split(BATCH)]
+        parts = torch.split(self.texts, BATCH)
+        passes = [target.model(part, use_cache=False, output_hidden_states=True) for part in parts]
         self.final = torch.cat([each.last_hidden_state for each in passes])
         self.taps = torch.cat([torch.cat([each.hidden_states[tap + 1] for tap in TAPS], dim=-1) for each in passes])
 

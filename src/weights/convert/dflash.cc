@@ -101,10 +101,11 @@ void add_selector(Plan& plan) {
   copy_size(plan, "selector_top_k");
   const Scope selector{plan, "candidate_selector.", "selector_"};
   selector.copy("hidden_projection", "hidden", {plan.sizes().width, rank});
-  for (const std::string role : {"predecessor", "successor"}) {
+  for (const std::string_view role : {"predecessor", "successor"}) {
     // Published checkpoints leave out the suffix that `transformers` saves.
-    const std::string name = role + (selector.has(role + "_codebook") ? "_codebook" : "_codebook.weight");
-    selector.put(role + ".weight", selector.take(name, {rank, plan.sizes().vocabulary}));
+    std::string name = std::format("{}_codebook", role);
+    if (!selector.has(name)) name += ".weight";
+    selector.put(std::format("{}.weight", role), selector.take(name, {rank, plan.sizes().vocabulary}));
   }
 }
 
