@@ -1,4 +1,4 @@
-"""Records what llama.cpp drafts from the files of drafter_files.RECORDED, for test_drafters.py.
+"""Records what llama.cpp drafts from the files of drafter_files.RECORDED, and its logits on a folded target.
 
     scripts/env python tests/e2e/record_drafts.py build/release/gallop LLAMA_CPP
 
@@ -14,6 +14,7 @@ from pathlib import Path
 import checkpoints
 import drafter_files as files
 import numpy as np
+from test_logits import as_folded
 
 SCRATCH = Path(checkpoints.SCRATCH.name)
 CHAIN_LENGTH = 3
@@ -61,8 +62,20 @@ def record(program, gallop, name):
     (files.RECORDINGS / f"{name}.json").write_text(json.dumps(files.rehearse(reference), separators=(",", ":")) + "\n")
 
 
+def record_folded_target(program, gallop):
+    """As its own draft model, the target gives its logits to the same program."""
+    target = files.target_file(gallop, "qwen35", files.as_seeded, as_folded)
+    command = [program, "-m", target, "-md", target, *FLAGS.split(), "--spec-type", "draft-simple"]
+    context = np.random.RandomState(0).randint(500, size=70).tolist()
+    given = " ".join(map(str, [1, *context]))
+    output = subprocess.run([*command, "--spec-draft-n-max", "1"], input=given, capture_output=True, text=True).stdout
+    best = files.best_of(np.array(output.split("\n")[1].split(), float), 20)
+    (files.RECORDINGS / "folded-target.json").write_text(json.dumps({"context": context, "best": best}) + "\n")
+
+
 if __name__ == "__main__":
     gallop, llama_cpp = (Path(argument).resolve() for argument in sys.argv[1:])
     program = compile_program(llama_cpp)
     for name in files.RECORDED:
         record(program, gallop, name)
+    record_folded_target(program, gallop)

@@ -324,3 +324,12 @@ def test_mtp_of_a_model_of_another_depth_is_refused(refusal, gallop, tmp_path):
 
 def test_a_drafter_is_refused_as_a_model(refusal, write):
     assert "this is a drafter, not a model" in refusal(write(DFLASH), target=write(DFLASH))
+
+
+def test_a_folded_target_gives_the_logits_of_llama_cpp(gallop, build_dir, tmp_path):
+    wanted = recording("folded-target")
+    target = files.target_file(gallop, "qwen35", as_seeded, as_folded)
+    command = [build_dir / "tests/models_probe", target, "cpu", "f32", tmp_path / "logits"]
+    subprocess.run(command, input=" ".join(map(str, wanted["context"])), text=True, check=True)
+    found = np.fromfile(tmp_path / "logits", np.float32)[-files.VOCABULARY :]
+    assert max(abs(found[token] - logit) for token, logit in wanted["best"]) < 0.002

@@ -1,4 +1,4 @@
-// Binary and ternary weight types. A weight is scale * (code - 1).
+// Binary and ternary weight types.
 #include <array>
 #include <utility>
 
@@ -23,18 +23,22 @@ struct TwoBits : BlockType<kWeights, 2 + kWeights / 4, 3, 1> {
   static HWY_INLINE VU32 codes(Block block, int /*strip*/, int quad) { return block.read({quad / 4, quad % 4 * 2, 2}); }
 };
 
-struct Q10 : BlockType<128, 18, 2, 1> {
-  static constexpr ActivationFormat kFormat = ActivationFormat::kTransposedBlock;
-
-  // Each nibble gets a byte of its own, from which one shift again picks every fourth column.
-  static HWY_INLINE VU32 codes(Block block, int strip, int quad) {
-    const auto low = hn::Dup128VecFromValues(kU8, 0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13);
-    const VU32 order = hn::BitCast(kU32, hn::Add(low, hn::Set(kU8, quad / 4 * 2)));
-    const VU32 doubled = hn::TableLookupBytes(block.word(strip), order);
-    const VU32 nibbles =
-        hn::BitwiseIfThenElse(hn::Set(kU32, 0x00FF00FF), hn::ShiftLeft<1>(doubled), hn::ShiftRight<3>(doubled));
-    return hn::And(hn::ShiftRightSame(nibbles, quad % 4), every_byte(2));
+// A word has a bit for each column of a strip. Multiplying moves four bits to a byte each, and back.
+struct BitLayout {
+  static HWY_INLINE VU32 read(Block block, int strip, int quad) {
+    const VU32 bits = hn::And(shift_down(block.word(strip), 4 * quad), hn::Set(kU32, 15));
+    return hn::And(hn::Mul(bits, hn::Set(kU32, 0x00204081)), every_byte(1));
   }
+  static HWY_INLINE void write(std::byte* block, int side, int strip, int quad, VU32 codes) {
+    const VU32 bits = hn::ShiftRight<24>(hn::Mul(codes, hn::Set(kU32, 0x01020408)));
+    write_bits(block, side, strip, hn::Set(kU32, 15U << 4 * quad), shift_down(bits, -4 * quad));
+  }
+};
+
+struct Q10 : BlockType<128, 18, 1, 0>, MovedCodes<BitLayout, 1, 0> {
+  static constexpr float kOffset = 0.5F;
+
+  static HWY_INLINE VF32 scale(Block block) { return hn::Mul(BlockType::scale(block), hn::Set(kF32, 2)); }
 };
 
 // Eight words hold four strips, and the scale comes last.
