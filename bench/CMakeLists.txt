@@ -2,6 +2,3 @@ find_package(benchmark REQUIRED)
 
 add_executable(bench_products products.cc)
 target_link_libraries(bench_products PRIVATE gallop_kernels benchmark::benchmark)
-
-add_executable(widths widths.cc)
-target_link_libraries(widths PRIVATE gallop_models)

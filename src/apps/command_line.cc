@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "apps/bench/bench.h"
 #include "apps/convert.h"
 #include "apps/flag.h"
 #include "apps/inspect.h"
@@ -86,19 +87,33 @@ class FlagFormatter : public CLI::Formatter {
   std::map<const CLI::Option*, const Flag*> flags;
 };
 
-void serve_command(const Args& args) {
-  ServeOptions options;
-  const std::vector<Flag> flags = serve_flags(options);
+bool parse_flags(const Args& args, const std::vector<Flag>& flags, const std::string& description) {
   const auto formatter = std::make_shared<FlagFormatter>();
-  CLI::App app("Serves a GGUF model over HTTP. It takes llama-server's flags.", "gallop");
+  CLI::App app(description, "gallop");
   app.usage(
       "Usage: gallop [serve] FLAGS\n"
+      "       gallop bench FLAGS\n"
       "       gallop convert SOURCE OUTPUT [--type TYPE] [--target SOURCE]\n"
       "       gallop inspect FILE [--tensors]");
   app.set_version_flag("--version", std::format("gallop {}", version()));
   app.formatter(formatter);
   for (const Flag& flag : flags) formatter->flags[add_flag(app, flag)] = &flag;
-  if (parse(app, with_long_spellings(args, flags))) run_serve(std::move(options));
+  return parse(app, with_long_spellings(args, flags));
+}
+
+void serve_command(const Args& args) {
+  ServeOptions options;
+  if (parse_flags(args, serve_flags(options), "Serves a GGUF model over HTTP. It takes llama-server's flags.")) {
+    run_serve(std::move(options));
+  }
+}
+
+void bench_command(const Args& args) {
+  BenchOptions options;
+  if (parse_flags(args, bench_flags(options),
+                  "Measures what this machine gives on a model, with the flags of serve.")) {
+    run_bench(std::move(options));
+  }
 }
 
 void convert_command(const Args& args) {
@@ -129,7 +144,7 @@ void inspect_command(const Args& args) {
 
 int run_command_line(Args args) {
   const std::map<std::string, void (*)(const Args&)> commands = {
-      {"serve", serve_command}, {"convert", convert_command}, {"inspect", inspect_command}};
+      {"serve", serve_command}, {"bench", bench_command}, {"convert", convert_command}, {"inspect", inspect_command}};
   try {
     if (args.empty() || args.front().starts_with('-')) args.insert(args.begin(), "serve");
     const auto command = commands.find(args.front());

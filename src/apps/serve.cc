@@ -32,17 +32,6 @@ std::vector<Companion> wanted_companions(const std::optional<std::set<DraftSourc
   return kinds;
 }
 
-void locate_models(ModelSource target, ModelSource draft, EngineOptions& engine) {
-  draft.hub.drafters = wanted_companions(engine.draft_sources);
-  // A companion is a large download, so it must be asked for.
-  if (engine.draft_sources && draft.path.empty() && draft.hub.repo.empty()) target.hub.drafters = draft.hub.drafters;
-  const Fetched found = target.hub.repo.empty() ? Fetched{local_model(target.path)} : fetch_model(target.hub);
-  engine.model = found.model;
-  engine.draft_model = found.drafter;
-  if (!draft.hub.repo.empty()) engine.draft_model = fetch_drafter(draft.hub);
-  if (!draft.path.empty()) engine.draft_model = local_model(draft.path);
-}
-
 std::string default_name(const ModelSource& source) {
   if (!source.hub.repo.empty()) return source.hub.repo;
   const std::filesystem::path path = std::filesystem::absolute(source.path).lexically_normal();
@@ -58,8 +47,22 @@ void announce(const std::string& url, bool needs_key) {
 
 }  // namespace
 
-void run_serve(ServeOptions options) {
+void locate_models(ServeOptions& options) {
   check(options);
+  ModelSource target = options.target, draft = options.draft;
+  EngineOptions& engine = options.engine;
+  draft.hub.drafters = wanted_companions(engine.draft_sources);
+  // A companion is a large download, so it must be asked for.
+  if (engine.draft_sources && draft.path.empty() && draft.hub.repo.empty()) target.hub.drafters = draft.hub.drafters;
+  const Fetched found = target.hub.repo.empty() ? Fetched{local_model(target.path)} : fetch_model(target.hub);
+  engine.model = found.model;
+  engine.draft_model = found.drafter;
+  if (!draft.hub.repo.empty()) engine.draft_model = fetch_drafter(draft.hub);
+  if (!draft.path.empty()) engine.draft_model = local_model(draft.path);
+}
+
+void run_serve(ServeOptions options) {
+  check(options);  // Before the port opens.
   // A load cannot be interrupted, and leaves nothing behind that a restart would trip over.
   exit_on_stop_signal();
 
@@ -68,7 +71,7 @@ void run_serve(ServeOptions options) {
   const HttpServer http(options.host, options.port, [&api](const HttpRequest& request) { return api.handle(request); });
   log::info("gallop {} is listening on {}", version(), http.url());
 
-  locate_models(options.target, options.draft, options.engine);
+  locate_models(options);
   engine.emplace(options.engine);
   if (options.model.names.empty()) options.model.names = {default_name(options.target)};
   options.model.path = options.engine.model;

@@ -26,6 +26,10 @@ struct ServeOptions {
   bool metrics = false;
 };
 
+// Finds the models that the flags name, downloading or converting them if need be, and puts their paths in
+// `options.engine`.
+void locate_models(ServeOptions& options);
+
 // Serves until SIGINT or SIGTERM.
 void run_serve(ServeOptions options);
 

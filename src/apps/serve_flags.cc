@@ -92,23 +92,6 @@ Flags engine_flags(EngineOptions& o) {
   };
 }
 
-DraftSource draft_source_named(Value name) {
-  constexpr auto kHistoryNames = std::to_array<std::string_view>(
-      {"history", "ngram-simple", "ngram-mod", "ngram-map-k", "ngram-map-k4v", "ngram-cache", "suffix", "copyspec"});
-  if (std::ranges::contains(kHistoryNames, name)) return DraftSource::kHistory;
-  if (name == "mtp" || name == "draft-mtp") return DraftSource::kMtp;
-  if (name == "recycle") return DraftSource::kRecycle;
-  if (name == "draft-model" || name == "draft-simple") return DraftSource::kModel;
-  if (name == "dflash" || name == "draft-dflash") return DraftSource::kDflash;
-  if (name == "draft-dflash2") return DraftSource::kDflash2;
-  if (name == "draft-dspark") return DraftSource::kDspark;
-  if (name == "draft-eagle3") return DraftSource::kEagle3;
-  fail(
-      "'{}' is not supported; the types are auto, none, draft-mtp, draft-dflash, dflash, draft-dflash2, draft-dspark, "
-      "draft-eagle3, draft-model, draft-simple, recycle, {}",
-      name, join(kHistoryNames, ", "));
-}
-
 // The types add up, over all uses of the flag; `none` starts afresh.
 auto add_draft_sources(std::optional<std::set<DraftSource>>& sources) {
   return [&sources, first = true](Value list) mutable {
@@ -280,6 +263,23 @@ Flags server_flags(ServeOptions& o) {
 }
 
 }  // namespace
+
+DraftSource draft_source_named(const std::string& name) {
+  constexpr auto kHistoryNames = std::to_array<std::string_view>(
+      {"history", "ngram-simple", "ngram-mod", "ngram-map-k", "ngram-map-k4v", "ngram-cache", "suffix", "copyspec"});
+  if (std::ranges::contains(kHistoryNames, name)) return DraftSource::kHistory;
+  if (name == "mtp" || name == "draft-mtp") return DraftSource::kMtp;
+  if (name == "recycle") return DraftSource::kRecycle;
+  if (name == "draft-model" || name == "draft-simple") return DraftSource::kModel;
+  if (name == "dflash" || name == "draft-dflash") return DraftSource::kDflash;
+  if (name == "dflash2" || name == "draft-dflash2") return DraftSource::kDflash2;
+  if (name == "dspark" || name == "draft-dspark") return DraftSource::kDspark;
+  if (name == "eagle3" || name == "draft-eagle3") return DraftSource::kEagle3;
+  fail(
+      "'{}' is not supported; the types are auto, none, draft-mtp, draft-dflash, dflash, draft-dflash2, draft-dspark, "
+      "draft-eagle3, draft-model, draft-simple, recycle, {}",
+      name, join(kHistoryNames, ", "));
+}
 
 Flags serve_flags(ServeOptions& options) {
   Flags all;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "backend/program.h"
 #include "base/token.h"
 #include "weights/tensor_type.h"
 
@@ -47,6 +49,8 @@ struct RuntimeOptions {
   TensorType key_type = TensorType::kF16;
   TensorType value_type = TensorType::kF16;
   bool repack = true;  // False leaves weights in the mapped file.
+  // If set, the CPU runtime tells it what each op of each pass took.
+  std::function<void(const Op& op, double ms)> on_op;
 };
 
 // A model on a device, with the state of its sequences. One thread at a time may use it.

@@ -25,6 +25,8 @@ class ThreadPool {
   ~ThreadPool();
 
   int size() const { return static_cast<int>(runs_.size()); }
+  // How often the threads have been set to work, each time with a barrier at the end.
+  int rounds() const { return round_; }
 
   // Calls `body(task)` or `body(task, thread)` for each task below `count`, and then rethrows the first exception, if
   // any. One thread at a time may call this, and not from inside a task.

@@ -51,9 +51,9 @@ class BlockDrafter final : public Drafter {
     }
   }
 
-  void observe(const Progress& progress) override {
-    sequences_[progress.sequence].queue.observe(progress);
-    head_->observe(progress);
+  void observe(const PassReport& report) override {
+    sequences_[report.sequence].queue.observe(report);
+    head_->observe(report);
   }
 
   void truncate(int sequence, int length) override { sequences_[sequence].queue.truncate(length); }

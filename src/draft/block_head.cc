@@ -42,7 +42,7 @@ class ShortlistHead final : public BlockHead {
         width_(head.matrix.inputs()),
         blocks_(setting.sequences) {}
 
-  void observe(const Progress& progress) override { head_.observe(progress); }
+  void observe(const PassReport& report) override { head_.observe(report); }
 
   void read(int sequence, const Logits& results, int rows) override {
     head_.score(results, rows);
@@ -102,9 +102,9 @@ class MarkovHead final : public BlockHead {
         rank_(chain_.bias.inputs()),
         blocks_(setting.sequences) {}
 
-  void observe(const Progress& progress) override {
-    head_.observe(progress);
-    bias_.observe(progress);
+  void observe(const PassReport& report) override {
+    head_.observe(report);
+    bias_.observe(report);
   }
 
   void read(int sequence, const Logits& results, int rows) override {

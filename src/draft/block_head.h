@@ -14,7 +14,7 @@ class BlockHead {
  public:
   virtual ~BlockHead() = default;
 
-  virtual void observe(const Progress& progress) = 0;
+  virtual void observe(const PassReport& report) = 0;
   // Takes the first `rows` results as the sequence's block. It need not outlast the next call of `observe`.
   virtual void read(int sequence, const Logits& results, int rows) = 0;
   // Each of `nodes` must have a row in that block.

@@ -52,9 +52,9 @@ class ChainDrafter final : public Drafter {
     }
   }
 
-  void observe(const Progress& progress) override {
-    sequences_[progress.sequence].queue.observe(progress);
-    head_.observe(progress);
+  void observe(const PassReport& report) override {
+    sequences_[report.sequence].queue.observe(report);
+    head_.observe(report);
   }
 
   void truncate(int sequence, int length) override { sequences_[sequence].queue.truncate(length); }

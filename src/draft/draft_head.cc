@@ -56,19 +56,19 @@ bool DraftHead::admit(Token token) {
   return true;
 }
 
-void DraftHead::observe(const Progress& progress) {
+void DraftHead::observe(const PassReport& report) {
   if (tokens_.size() > common_ + kMostAdded) {
     for (const Token token : tokens_ | std::views::drop(common_)) admitted_[token] = false;
     tokens_.resize(common_);
     tiles_.resize(std::min<int>(tiles_.outputs(), common_));
   }
-  for (const Token token : progress.context.subspan(progress.known)) {
+  for (const Token token : report.context.subspan(report.known)) {
     const bool missed = admit(token);
     miss_rate_ = kMissFading * miss_rate_ + (missed ? 1 - kMissFading : 0);
-    if (!missed || miss_rate_ < kHighMissRate || progress.resting) continue;
+    if (!missed || miss_rate_ < kHighMissRate || report.resting) continue;
     for (int i = 0; i < kNeighbours; ++i) admit(token - token % kNeighbours + i);
   }
-  for (const VerifiedRow& row : progress.rows) {
+  for (const VerifiedRow& row : report.rows) {
     for (const auto [token, share] : row.favourites) {
       if (share >= kLeastShare) admit(token);
     }

@@ -19,7 +19,7 @@ class DraftHead {
   DraftHead(const DraftHead&) = delete;
   DraftHead& operator=(const DraftHead&) = delete;
 
-  void observe(const Progress& progress);
+  void observe(const PassReport& report);
 
   // Scores the first `rows` results of a drafter's program.
   void score(const Logits& results, int rows);

@@ -21,6 +21,7 @@ struct DraftRequest {
   const SamplingParams* sampling = nullptr;
   int reply_index = 0;  // Of the token after the root.
   int max_depth = 0;
+  int owner = 0;  // A drafter may recall only the text of the same owner.
 };
 
 struct Draft : DraftRequest {
@@ -39,7 +40,7 @@ struct VerifiedRow {
 };
 
 // What a pass has shown about a sequence.
-struct Progress {
+struct PassReport {
   int sequence;
   std::span<const Token> context;
   int known;  // The leading tokens that have been observed before, for this sequence.
@@ -47,6 +48,7 @@ struct Progress {
   // The target has read this many tokens, which leaves at least one. `features` are those of the last few, or none.
   int read = 0;
   std::span<const std::span<const float>> features;
+  int owner = 0;
   bool resting = false;  // The drafter is not being used, and should do as little as it can.
 };
 
@@ -71,7 +73,7 @@ class Drafter {
 
   // Offers children for each frontier, as `source`; offering none is fine. It throws an Error if it is broken.
   virtual void propose(std::span<Draft* const> drafts, int source) = 0;
-  virtual void observe(const Progress& progress) = 0;
+  virtual void observe(const PassReport& report) = 0;
   // The target has forgotten all but the first `length` tokens of a sequence.
   virtual void truncate(int /*sequence*/, int /*length*/) {}
 };

@@ -23,14 +23,14 @@ bool FeatureQueue::reaches(std::span<const Token> context) const {
   return size() > 0 && positions_.back() + 2 == std::ssize(context);
 }
 
-void FeatureQueue::observe(const Progress& progress) {
-  int position = progress.read - static_cast<int>(progress.features.size());
-  for (const std::span features : progress.features) {
-    const Token next = progress.context[position + 1];
+void FeatureQueue::observe(const PassReport& report) {
+  int position = report.read - static_cast<int>(report.features.size());
+  for (const std::span features : report.features) {
+    const Token next = report.context[position + 1];
     push(position++, next < vocabulary_ ? next : 0, features.subspan(range_.first, range_.width));
   }
   if (size() <= kMostWaiting) return;
-  if (!progress.resting) return read_all_but(1);
+  if (!report.resting) return read_all_but(1);
   const int dropped = size() - kMostWaiting / 2;
   positions_.erase(positions_.end() - size(), positions_.end() - size() + dropped);
   drop(dropped);

@@ -24,7 +24,7 @@ class FeatureQueue {
   // Whether the queue ends with the row before the last token of `context`.
   bool reaches(std::span<const Token> context) const;
 
-  void observe(const Progress& progress);
+  void observe(const PassReport& report);
   void truncate(int length);
 
   // A branch that reads the whole queue, for the caller to run at once. It has at most `most` rows: the queue reads

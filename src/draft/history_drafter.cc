@@ -24,10 +24,15 @@ struct Entry {
   uint16_t repeats;  // How often in a row it has gone on the same way.
 };
 
+struct Written {
+  Token token;
+  int owner;
+};
+
 // The hash of each length of phrase that ends `text`.
 template <class Visit>
-void for_each_phrase(std::span<const Token> text, const Visit& visit) {
-  uint64_t hash = 0;
+void for_each_phrase(std::span<const Token> text, int owner, const Visit& visit) {
+  uint64_t hash = static_cast<uint64_t>(owner) << 8;
   int hashed = 0;
   for (const int length : kPhraseLengths) {
     if (length > std::ssize(text)) return;
@@ -40,7 +45,7 @@ void for_each_phrase(std::span<const Token> text, const Visit& visit) {
 class HistoryDrafter final : public Drafter {
  public:
   explicit HistoryDrafter(int sequences)
-      : rings_(sequences), text_(sizeof(Token) * kRingTokens * sequences), index_(sizeof(Entry) << kIndexBits) {}
+      : rings_(sequences), text_(sizeof(Written) * kRingTokens * sequences), index_(sizeof(Entry) << kIndexBits) {}
 
   std::string_view name() const override { return "history"; }
 
@@ -50,16 +55,16 @@ class HistoryDrafter final : public Drafter {
     }
   }
 
-  void observe(const Progress& progress) override {
-    const std::span context = progress.context;
-    const int sequence = progress.sequence;
-    const int known = progress.known;
+  void observe(const PassReport& report) override {
+    const std::span context = report.context;
+    const int sequence = report.sequence;
+    const int known = report.known;
     const int length = static_cast<int>(context.size());
     const bool continues = std::exchange(rings_[sequence].observed, length) == known;
     // After a jump, the text before it is written again, for matches to be measured against.
     for (int i = continues ? known : std::max(0, known - kLongest); i < length; ++i) {
       const uint32_t place = sequence * kRingTokens + rings_[sequence].written++ % kRingTokens;
-      text()[place] = context[i];
+      text()[place] = {context[i], report.owner};
       if (i >= known) index(context.first(i), place);
     }
   }
@@ -75,14 +80,14 @@ class HistoryDrafter final : public Drafter {
     bool repeated = false, contested = false;
   };
 
-  Token* text() const { return text_.data<Token>(); }
+  Written* text() const { return text_.data<Written>(); }
 
   void index(std::span<const Token> before, uint32_t place) {
-    for_each_phrase(before, [&](size_t slot, uint16_t tag) {
+    for_each_phrase(before, text()[place].owner, [&](size_t slot, uint16_t tag) {
       Entry& entry = index_.data<Entry>()[slot];
       if (entry.tag != tag || entry.latest == 0) {
         entry = {place, 0, tag, 0};
-      } else if (text()[entry.latest] == text()[place]) {
+      } else if (text()[entry.latest].token == text()[place].token) {
         entry = {place, entry.rival, tag, static_cast<uint16_t>(std::min(entry.repeats + 1, 255))};
       } else {
         entry = {place, entry.latest, tag, 0};
@@ -90,10 +95,12 @@ class HistoryDrafter final : public Drafter {
     });
   }
 
-  int match_length(std::span<const Token> tail, uint32_t place) const {
-    const Token* ring = text() + (place - place % kRingTokens);
+  int match_length(std::span<const Token> tail, int owner, uint32_t place) const {
+    if (text()[place].owner != owner) return 0;
+    const Written* ring = text() + (place - place % kRingTokens);
     int length = 0;
-    while (length < std::ssize(tail) && ring[(place - 1 - length) % kRingTokens] == tail[tail.size() - 1 - length])
+    while (length < std::ssize(tail) &&
+           ring[(place - 1 - length) % kRingTokens].token == tail[tail.size() - 1 - length])
       ++length;
     return length;
   }
@@ -103,11 +110,13 @@ class HistoryDrafter final : public Drafter {
     const std::span tail = draft.tree.tail(draft.context, node, buffer);
     std::array<Match, 2 * kPhraseLengths.size()> matches;
     auto next = matches.rbegin();
-    for_each_phrase(tail, [&](size_t slot, uint16_t tag) {
+    for_each_phrase(tail, draft.owner, [&](size_t slot, uint16_t tag) {
       const Entry& entry = index_.data<Entry>()[slot];
       if (entry.tag != tag || entry.latest == 0) return;
-      if (entry.rival != 0) *next++ = {match_length(tail, entry.rival), text()[entry.rival], false, true};
-      *next++ = {match_length(tail, entry.latest), text()[entry.latest], entry.repeats > 0, entry.rival != 0};
+      if (entry.rival != 0)
+        *next++ = {match_length(tail, draft.owner, entry.rival), text()[entry.rival].token, false, true};
+      *next++ = {match_length(tail, draft.owner, entry.latest), text()[entry.latest].token, entry.repeats > 0,
+                 entry.rival != 0};
     });
 
     // A first guess, for each power of two of the match's length, which the calibrator refines.

@@ -53,21 +53,26 @@ class ModelDrafter final : public Drafter {
     }
   }
 
-  void observe(const Progress& progress) override {
-    Sequence& sequence = sequences_[progress.sequence];
+  void observe(const PassReport& report) override {
+    Sequence& sequence = sequences_[report.sequence];
     path_.clear();
     // The newest token stays unread, to give the next root its logits.
-    for (size_t next = sequence.skipped + sequence.read.size(); next + 1 < progress.context.size(); ++next) {
+    for (size_t next = sequence.skipped + sequence.read.size(); next + 1 < report.context.size(); ++next) {
       const auto drafts = std::views::zip(sequence.tree.parents, sequence.tree.tokens);
-      const auto found =
-          std::ranges::find(drafts, std::tuple(path_.empty() ? -1 : path_.back(), progress.context[next]));
+      const auto found = std::ranges::find(drafts, std::tuple(path_.empty() ? -1 : path_.back(), report.context[next]));
       if (found == drafts.end()) break;
       path_.push_back(static_cast<int>(found - drafts.begin()));
-      sequence.read.push_back(progress.context[next]);
+      sequence.read.push_back(report.context[next]);
     }
-    runtime_->commit(progress.sequence, path_);
+    runtime_->commit(report.sequence, path_);
     sequence.tree.clear();
-    head_.observe(progress);
+    head_.observe(report);
+  }
+
+  void truncate(int index, int length) override {
+    Sequence& sequence = sequences_[index];
+    sequence.read.resize(std::clamp<int>(length - sequence.skipped, 0, sequence.read.size()));
+    sequence.tree.clear();
   }
 
  private:

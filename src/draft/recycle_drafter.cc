@@ -36,7 +36,10 @@ struct alignas(64) Entry {
   }
 };
 
-uint64_t key_of(Token previous, Token token) { return static_cast<uint64_t>(previous + 2) << 32 | token; }
+// Token ids have at most 24 bits.
+uint64_t key_of(int owner, Token previous, Token token) {
+  return static_cast<uint64_t>(owner) << 49 | static_cast<uint64_t>(previous + 2) << 24 | token;
+}
 
 class RecycleDrafter final : public Drafter {
  public:
@@ -47,16 +50,17 @@ class RecycleDrafter final : public Drafter {
       for (const int node : draft->frontier) {
         std::array<Token, 2> pair = {kNoToken, kNoToken};
         draft->tree.tail(draft->context, node, pair);
-        if (!offer(*draft, node, source, key_of(pair[0], pair[1]), true)) {
-          offer(*draft, node, source, key_of(kNoToken, pair[1]), false);
+        if (!offer(*draft, node, source, key_of(draft->owner, pair[0], pair[1]), true)) {
+          offer(*draft, node, source, key_of(draft->owner, kNoToken, pair[1]), false);
         }
       }
     }
   }
 
-  void observe(const Progress& progress) override {
-    for (const VerifiedRow& row : progress.rows) {
-      for (const uint64_t key : {key_of(row.previous, row.token), key_of(kNoToken, row.token)}) {
+  void observe(const PassReport& report) override {
+    for (const VerifiedRow& row : report.rows) {
+      for (const uint64_t key :
+           {key_of(report.owner, row.previous, row.token), key_of(report.owner, kNoToken, row.token)}) {
         Entry& entry = entry_for(key);
         if (entry.key != key) entry = {key};
         entry.add(row.favourites);

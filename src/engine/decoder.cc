@@ -65,7 +65,7 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
 
     branches_.back().wants_features = slot->is_replying() || (job.max_draft() > 0 && speculator_.wants_features());
     slot->proposal.reset({slot->sequence, job.context(), &job.sampling(), job.stats().reply_tokens,
-                          slot->is_replying() ? std::min(room, job.max_draft()) : 0});
+                          slot->is_replying() ? std::min(room, job.max_draft()) : 0, job.owner()});
     if (slot->proposal.draft.max_depth > 0) proposals_.push_back(&slot->proposal);
   }
   return load;
@@ -136,7 +136,7 @@ void Decoder::report(Slot& slot, int certain, bool has_logits, const Logits& log
     for (const int draft : path_) features_.push_back(logits.features(certain + draft));
   }
   const int known = std::exchange(slot.observed, static_cast<int>(context.size()));
-  speculator_.observe({slot.sequence, context, known, rows_, read, features_});
+  speculator_.observe({slot.sequence, context, known, rows_, read, features_, slot.job->owner()});
 }
 
 void Decoder::add_row(Token previous, Token token, std::span<const float> row) {

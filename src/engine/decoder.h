@@ -16,6 +16,7 @@ struct Slot {
   int sequence = 0;
   std::vector<Token> cached;  // What the runtime has committed. While there is a job, the start of its context.
   int observed = 0;           // How much of the job's context the drafters have seen.
+  int owner = 0;              // Of the last job.
   int64_t started = 0;        // The number of the last job to start here.
   std::unique_ptr<Job> job;
   Proposal proposal;

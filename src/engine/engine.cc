@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "backend/cpu/cpu_runtime.h"
-#include "backend/ggml/ggml_runtime.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "engine/measure.h"
+#include "engine/runtime_choice.h"
 #include "engine/scheduler.h"
 #include "engine/sources.h"
 
@@ -37,17 +36,6 @@ ModelInfo describe_model(const Gguf& file, const Model& model, const Tokenizer& 
   return info;
 }
 
-std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& options, int context_size,
-                                      ThreadPool& pool) {
-  if (options.slots > kMaxPassRows) fail("there can be at most {} slots", kMaxPassRows);
-  const RuntimeOptions chosen{options.slots, context_size, options.key_type, options.value_type, options.repack};
-  auto runtime = options.device.empty() || options.device == "none"
-                     ? make_cpu_runtime(std::move(program), chosen, pool)
-                     : make_ggml_runtime(std::move(program), chosen, options.device, pool.size());
-  for (const std::string& line : runtime->describe()) log::info("{}", line);
-  return runtime;
-}
-
 DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& info, ThreadPool& pool) {
   return {.sequences = options.slots,
           .context = std::max(info.context_size, kMaxDrafts),
@@ -75,7 +63,7 @@ struct Engine::Parts {
         tokenizer(file),
         source_loader(options, file, model.program, tokenizer),
         info(describe_model(file, model, tokenizer, options.context_size)),
-        pool(options.threads > 0 ? options.threads : default_thread_count()),
+        pool(thread_count(options)),
         runtime(make_runtime(std::move(model.program), options, info.context_size, pool)),
         speculator(source_loader.load(drafter_setting(options, info, pool)), measure_target(*runtime, tokenizer.size()),
                    runtime->takes_forks()),

@@ -30,8 +30,11 @@ Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector
                            limits.context_size - static_cast<int>(context_.size()))),
       max_draft_(std::min(limits.max_draft, request.max_draft.value_or(limits.max_draft))),
       cache_prompt_(request.cache_prompt),
+      owner_(request.owner),
       published_(context_.size()),
-      stats_{.sources = std::move(sources)} {}
+      stats_{.sources = std::move(sources)} {
+  context_.reserve(context_.size() + std::max(max_tokens_, 0));
+}
 
 void Job::start(int slot, int cached) {
   slot_ = slot;

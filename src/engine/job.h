@@ -27,6 +27,7 @@ class Job {
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   std::span<const Token> context() const { return context_; }  // The prompt, and the reply so far.
   const SamplingParams& sampling() const { return sampler_.params(); }
+  int owner() const { return owner_; }
   bool may_reuse_cache() const { return cache_prompt_; }
   bool wants_tokens() const { return tokens_left() > 0; }
   int max_draft() const { return std::min(max_draft_, tokens_left() - 1); }
@@ -51,6 +52,7 @@ class Job {
   int max_tokens_;
   int max_draft_;
   bool cache_prompt_;
+  int owner_;
   int slot_ = 0;
   size_t published_;
   Stopwatch stopwatch_;

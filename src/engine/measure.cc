@@ -39,12 +39,15 @@ CostCurve measure(int vocabulary, const Run& run) {
 
 }  // namespace
 
-CostCurve measure_costs(Runtime& runtime, int vocabulary) {
-  std::array<int, kWidest> parents;
+void run_chain(Runtime& runtime, std::span<const Token> tokens) {
+  std::array<int, kMaxDrafts> parents;
   std::ranges::iota(parents, -1);
+  runtime.verify({{Branch{0, tokens.first(1), true, tokens.subspan(1), std::span(parents).first(tokens.size() - 1)}}});
+}
+
+CostCurve measure_costs(Runtime& runtime, int vocabulary) {
   return measure(vocabulary, [&](std::span<const Token> tokens, int rows) {
-    runtime.verify(
-        {{Branch{0, tokens.first(1), true, tokens.subspan(1, rows - 1), std::span(parents).first(rows - 1)}}});
+    run_chain(runtime, tokens.first(rows));
     runtime.truncate(0, 0);
   });
 }

@@ -4,9 +4,12 @@
 #include "draft/drafter.h"
 #include "engine/cost_curve.h"
 
-// Each times a few calls on sequence 0, which must be empty and is left so.
 namespace gallop {
 
+// One pass: the first token as certain, and the others as a chain of drafts.
+void run_chain(Runtime& runtime, std::span<const Token> tokens);
+
+// Each times a few calls on sequence 0, which must be empty and is left so.
 CostCurve measure_costs(Runtime& runtime, int vocabulary);
 // Its rows are those of a backlog and the root. `feature_width` is the target's.
 CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width);

@@ -18,6 +18,7 @@ struct Request {
   std::vector<std::string> stop;  // The reply ends before the first of these.
   bool cache_prompt = true;       // Reuse what an earlier request computed of this prompt.
   std::optional<int> max_draft;   // Lowers the depth of drafts for this request; 0 turns drafting off.
+  int owner = 0;  // Requests share cached prompts and drafting history only if they have the same owner.
 };
 
 // The prompt leaves no room for a reply. Each API has its own wording for this, which clients match.

@@ -10,7 +10,7 @@ namespace {
 constexpr int kHeadroom = 64;
 
 int shared_prefix(const Slot& slot, const Job& job) {
-  if (!job.may_reuse_cache()) return 0;
+  if (!job.may_reuse_cache() || job.owner() != slot.owner) return 0;
   const std::span before_last = job.context().first(job.context().size() - 1);  // The last must give logits.
   return static_cast<int>(std::ranges::mismatch(slot.cached, before_last).in1 - slot.cached.begin());
 }
@@ -87,6 +87,7 @@ void Scheduler::admit() {
     Slot& slot = choose_slot(job);
     slot.observed = shared_prefix(slot, job);
     decoder_.truncate(slot, slot.observed);
+    slot.owner = job.owner();
     slot.started = ++jobs_started_;
     slot.job = std::move(waiting_.front());
     waiting_.pop_front();

@@ -165,10 +165,10 @@ bool Speculator::wants_features() const {
                              [](const Source& source) { return source.drafter->reads_features() && source.in_use(); });
 }
 
-void Speculator::observe(Progress progress) {
+void Speculator::observe(PassReport report) {
   for (const Source& source : sources_) {
-    progress.resting = !source.in_use();
-    if (!source.broken) source.drafter->observe(progress);
+    report.resting = !source.in_use();
+    if (!source.broken) source.drafter->observe(report);
   }
 }
 

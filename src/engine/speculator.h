@@ -55,7 +55,7 @@ class Speculator {
   void learn(const Draft& draft, int node, Token truth);
   // Whether a prompt is worth the cost of its features.
   bool wants_features() const;
-  void observe(Progress progress);
+  void observe(PassReport report);
   void truncate(int sequence, int length);
   void finish_step(const Load& load, double pass_ms, double step_ms);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -50,7 +51,8 @@ class CandidateSet {
   void list_best(size_t count);
 
   std::span<const float> logits_;
-  std::unordered_map<Token, float> adjusted_;
+  std::pmr::unsynchronized_pool_resource nodes_;  // So that a draw reuses the last one's memory.
+  std::pmr::unordered_map<Token, float> adjusted_{&nodes_};
   std::vector<Candidate> list_;
   bool listed_ = false;
 };

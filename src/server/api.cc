@@ -107,7 +107,7 @@ HttpReply Api::handle(const HttpRequest& request) {
 
 HttpReply Api::route(const HttpRequest& request) {
   const Route& route = find_route(request);
-  if (route.access == Access::kKey) check_key(request);
+  const int owner = route.access == Access::kKey ? check_key(request) : 0;
   if (!open_) throw ApiError(503, "Loading model");
   if (std::holds_alternative<MetricsPage>(route.handler)) return metrics_page();
   const Json body = route.method == "POST" ? parse_object(request.read_body(), "the request body") : Json::object();
@@ -115,15 +115,16 @@ HttpReply Api::route(const HttpRequest& request) {
 
   const bool stream = field<bool>(body, "stream").value_or(false);
   const std::shared_ptr<void> place = take_place(generating_);
-  Job job = std::get<Dialect>(route.handler)(body, *model_);
+  Submission submission = std::get<Dialect>(route.handler)(body, *model_);
+  submission.request.owner = owner;
   try {
-    Generation generation = model_->engine.submit(std::move(job.request));
-    const auto relay = std::make_shared<Relay>(std::move(generation), std::move(job.format), request.client_left,
+    Generation generation = model_->engine.submit(std::move(submission.request));
+    const auto relay = std::make_shared<Relay>(std::move(generation), std::move(submission.format), request.client_left,
                                                shutdown_.get_token(), metrics_);
     if (!stream) return relay->collect();
     return {.stream = [relay, place](const Send& send) { relay->stream(send); }};
   } catch (const ContextOverflow& overflow) {
-    return overflow_reply(overflow, *job.format);
+    return overflow_reply(overflow, *submission.format);
   }
 }
 
@@ -132,13 +133,15 @@ HttpReply Api::metrics_page() const {
   return {.body = metrics_.text(model_->engine.activity()), .content_type = "text/plain; version=0.0.4"};
 }
 
-void Api::check_key(const HttpRequest& request) const {
+int Api::check_key(const HttpRequest& request) const {
   const std::string authorization = request.header("Authorization");
   const std::string plain = request.header("X-Api-Key");
   const auto given = [&](const std::string& key) {
     return same_secret(authorization, "Bearer " + key) || same_secret(plain, key);
   };
-  if (!keys_.empty() && std::ranges::none_of(keys_, given)) throw ApiError(401, "Invalid API Key");
+  const auto key = std::ranges::find_if(keys_, given);
+  if (!keys_.empty() && key == keys_.end()) throw ApiError(401, "Invalid API Key");
+  return static_cast<int>(key - keys_.begin());
 }
 
 }  // namespace gallop

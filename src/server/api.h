@@ -32,7 +32,8 @@ class Api {
 
  private:
   HttpReply route(const HttpRequest& request);
-  void check_key(const HttpRequest& request) const;
+  // Returns which key it has.
+  int check_key(const HttpRequest& request) const;
   HttpReply metrics_page() const;
 
   std::vector<std::string> keys_;

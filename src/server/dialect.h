@@ -22,17 +22,17 @@ class ReplyFormat {
   virtual std::string overflow_message(const ContextOverflow& overflow) const { return overflow.what(); }
 };
 
-struct Job {
+struct Submission {
   Request request;
   std::unique_ptr<ReplyFormat> format;
 };
 
 // A dialect translates the body of a request. It throws an Error for one that it cannot.
-using Dialect = Job (*)(const Json& body, const ServedModel& model);
+using Dialect = Submission (*)(const Json& body, const ServedModel& model);
 
-Job native_completion(const Json& body, const ServedModel& model);
-Job openai_completion(const Json& body, const ServedModel& model);
-Job openai_chat(const Json& body, const ServedModel& model);
+Submission native_completion(const Json& body, const ServedModel& model);
+Submission openai_completion(const Json& body, const ServedModel& model);
+Submission openai_chat(const Json& body, const ServedModel& model);
 
 // A server-sent event.
 std::string data_event(std::string_view data);

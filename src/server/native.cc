@@ -73,11 +73,11 @@ class NativeFormat : public ReplyFormat {
 
 }  // namespace
 
-Job native_completion(const Json& body, const ServedModel& model) {
-  Job job{read_request(body, model.options.defaults, model.tokenizer())};
-  job.request.prompt = read_prompt(body, model.tokenizer());
-  job.format = std::make_unique<NativeFormat>(body, job.request, model);
-  return job;
+Submission native_completion(const Json& body, const ServedModel& model) {
+  Submission submission{read_request(body, model.options.defaults, model.tokenizer())};
+  submission.request.prompt = read_prompt(body, model.tokenizer());
+  submission.format = std::make_unique<NativeFormat>(body, submission.request, model);
+  return submission;
 }
 
 }  // namespace gallop

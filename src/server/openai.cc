@@ -120,23 +120,23 @@ class OpenAiFormat : public ReplyFormat {
   bool include_usage_ = false;
 };
 
-Job job_for(const Flavour& flavour, const Json& body, const ServedModel& model) {
+Submission submission_for(const Flavour& flavour, const Json& body, const ServedModel& model) {
   return {read_request(body, model.options.defaults, model.tokenizer()),
           std::make_unique<OpenAiFormat>(flavour, body, model)};
 }
 
 }  // namespace
 
-Job openai_completion(const Json& body, const ServedModel& model) {
-  Job job = job_for(kCompletion, body, model);
-  job.request.prompt = read_prompt(body, model.tokenizer());
-  return job;
+Submission openai_completion(const Json& body, const ServedModel& model) {
+  Submission submission = submission_for(kCompletion, body, model);
+  submission.request.prompt = read_prompt(body, model.tokenizer());
+  return submission;
 }
 
-Job openai_chat(const Json& body, const ServedModel& model) {
-  Job job = job_for(kChat, body, model);
-  job.request.prompt = chat_prompt(body, model);
-  return job;
+Submission openai_chat(const Json& body, const ServedModel& model) {
+  Submission submission = submission_for(kChat, body, model);
+  submission.request.prompt = chat_prompt(body, model);
+  return submission;
 }
 
 }  // namespace gallop

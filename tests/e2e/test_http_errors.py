@@ -141,6 +141,17 @@ def test_api_keys(serve, converted, tmp_path):
         assert "first" not in server.log
 
 
+def test_keys_share_neither_cached_prompts_nor_drafts(serve, converted):
+    request = {"prompt": "The password is", "n_predict": 30, "temperature": 2, "seed": 3, "ignore_eos": True}
+    with serve("-m", converted("Q8_0"), "-c", 256, "--api-key", "first,second") as server:
+        first, other, again = (
+            server.request("/completion", request, {"x-api-key": key}).json["timings"]
+            for key in ("first", "second", "first")
+        )
+    assert first["cache_n"] == other["cache_n"] == 0 < again["cache_n"]
+    assert max(first["draft_n_accepted"], other["draft_n_accepted"]) < 8 < again["draft_n_accepted"]
+
+
 def test_the_port_answers_while_the_model_loads(serve, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent_hub:
         env = {"MODEL_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}", "LLAMA_CACHE": str(tmp_path)}

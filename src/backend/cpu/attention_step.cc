@@ -134,12 +134,18 @@ class AttentionStep final : public Step {
     return frame[op_.query][row_of(unit, query)] + head_of(unit, query) * head_size_ * (op_.params.gated ? 2 : 1);
   }
 
+  float* result_of(const Frame& frame, const Unit& unit, int query) const {
+    return frame[op_.out][row_of(unit, query)] + head_of(unit, query) * head_size_;
+  }
+
   kernels::Activations read_queries(const Frame& frame, const Unit& unit, int thread) const {
     kernels::Activations queries{format_.key_kernel().format, head_size_, unit.count};
     queries.data = frame.workspace.of_thread[thread].bytes.reserve(queries.bytes());
     std::array<float, kernels::kMaxHeadSize> floats;
     const std::span head = std::span(floats).first(head_size_);
     for (int query = 0; query < unit.count; ++query) {
+      if (query + 2 < unit.count) prefetch({query_of(frame, unit, query + 2), head.size()});
+      prefetch({result_of(frame, unit, query), head.size()});
       frame.rope.place({query_of(frame, unit, query), head.size()}, op_.params.query_norm, row_of(unit, query),
                        head.data());
       kernels::scale(head, 1 / std::sqrt(static_cast<float>(head_size_)));
@@ -199,7 +205,7 @@ class AttentionStep final : public Step {
       kernels::scale(sum, 1 / total.softmaxes[query].weight);
       format_.transform_value(sum);
       if (op_.params.gated) kernels::multiply_by_sigmoid(sum, query_of(frame, unit, query) + head_size_, sum.data());
-      std::ranges::copy(sum, frame[op_.out][row_of(unit, query)] + head_of(unit, query) * head_size_);
+      std::ranges::copy(sum, result_of(frame, unit, query));
     }
   }
 

@@ -63,6 +63,10 @@ void Cache::store_head(const Lane& lane, int kv_head, Rows keys, Rows values, co
   std::array<float, kernels::kMaxHeadSize> key, value;
   for (int i = 0; i < lane.rows(); ++i) {
     const int row = lane.first_row + i;
+    if (i + 2 < lane.rows()) {
+      prefetch({keys[row + 2] + kv_head * size, size});
+      prefetch({values[row + 2] + kv_head * size, size});
+    }
     rope.place({keys[row] + kv_head * size, size}, params_.key_norm, row, key.data());
     std::copy_n(values[row] + kv_head * size, size, value.data());
     format_.store({key.data(), size}, {value.data(), size}, page(lane, kv_head, lane.slot(i)),

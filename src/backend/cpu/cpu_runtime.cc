@@ -5,6 +5,7 @@
 
 #include "backend/cpu/buffers.h"
 #include "backend/cpu/step.h"
+#include "base/stopwatch.h"
 #include "base/text.h"
 
 namespace gallop {
@@ -28,6 +29,7 @@ class CpuRuntime final : public Runtime {
       : program_(std::move(program)),
         tail_(start_of_tail(program_, false)),
         tail_with_features_(start_of_tail(program_, program_.features.has_value())),
+        on_op_(options.on_op),
         workspace_(pool),
         buffers_(program_),
         sequences_(options, std::ranges::none_of(program_.ops, is_recurrent)) {
@@ -78,12 +80,16 @@ class CpuRuntime final : public Runtime {
  private:
   void run(int first, int end, const Pass& pass, size_t rows) {
     for (int step = first; step < end && rows > 0; ++step) {
-      steps_[step]->run({pass, static_cast<int>(rows), buffers_.rows(), workspace_, rope_, step == end - 1});
+      const Frame frame{pass, static_cast<int>(rows), buffers_.rows(), workspace_, rope_, step == end - 1};
+      const Stopwatch stopwatch;
+      steps_[step]->run(frame);
+      if (on_op_) on_op_(program_.ops[step], stopwatch.elapsed_ms());
     }
   }
 
   Program program_;
   int tail_, tail_with_features_;
+  decltype(RuntimeOptions::on_op) on_op_;
   Workspace workspace_;
   Weights weights_;
   Buffers buffers_;

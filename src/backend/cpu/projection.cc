@@ -8,13 +8,13 @@
 namespace gallop::cpu {
 namespace {
 
-// So many rows' sums fit in the first-level cache, and their activations mostly in the second.
-constexpr int kRowsAtOnce = 64;
-// A task is long enough to stream well. With more than one block of rows it is longer, since each task reads all the
+// The sums of a block of rows stay in the first-level cache, and its activations mostly in the second.
+constexpr int kSumsAtOnce = 2048;
+constexpr int kWideRows = 64;
+// A task is long enough to stream well. With many rows it is longer, since each task reads all the
 // activations, and its weights must only stay in the second-level cache.
 constexpr size_t kTaskBytes = 32 << 10;
 constexpr size_t kWideTaskBytes = 128 << 10;
-constexpr int kFloatsInLine = 16;
 constexpr int kTasksPerThread = 4;
 // Columns of a row that one task encodes, where nothing ties them to the others.
 constexpr int kPartColumns = 8 * kernels::kSpan;
@@ -103,7 +103,7 @@ int Projection::plan_tasks(std::span<const RowGroup> groups, int threads) {
   batches_.clear();
   int tasks = 0;
   for (const RowGroup& group : groups) {
-    const size_t task_bytes = std::min(fair_bytes, group.count > kRowsAtOnce ? kWideTaskBytes : kTaskBytes);
+    const size_t task_bytes = std::min(fair_bytes, group.count > kWideRows ? kWideTaskBytes : kTaskBytes);
     for (const auto [index, product] : std::views::enumerate(products_)) {
       const int tiles_per_task = static_cast<int>(divide_up(task_bytes, product.tiles->tile_bytes()));
       batches_.push_back({tasks, tiles_per_task, static_cast<int>(index), group});
@@ -120,19 +120,17 @@ void Projection::multiply(const Batch& batch, int first_tile, Rows out, Rows res
   const kernels::TileKernel& kernel = tiles->kernel();
   const int end_tile = std::min(tiles->tiles(), first_tile + batch.tiles_per_task);
   const float scale = matrix->scales.empty() ? 1 : matrix->scales[expert];
-  alignas(64) float sums[kRowsAtOnce * kernels::kMaxTileRows];
-  for (int block = first_row; block < first_row + rows; block += kRowsAtOnce) {
+  const int rows_at_once = kSumsAtOnce / kernel.rows;
+  alignas(64) float sums[kSumsAtOnce];
+  for (int block = first_row; block < first_row + rows; block += rows_at_once) {
     const kernels::Activations x =
-        encodings_[encoding].rows.slice(block, std::min(kRowsAtOnce, first_row + rows - block));
+        encodings_[encoding].rows.slice(block, std::min(rows_at_once, first_row + rows - block));
     for (int index = first_tile; index < end_tile; ++index) {
       const TiledMatrix::Tile tile = tiles->tile(expert, index, scratch);
       const int column = index * kernel.rows;
-      // Each row's results lie far from the last one's, where the processor would not look ahead.
       for (int row = block; row < block + x.rows; ++row) {
-        for (int i = column; i < column + kernel.rows; i += kFloatsInLine) {
-          __builtin_prefetch(out[row] + i, 0, 2);
-          if (residual.data != nullptr) __builtin_prefetch(residual[row] + i, 0, 2);
-        }
+        prefetch(std::span(out[row] + column, kernel.rows));
+        if (residual.data != nullptr) prefetch(std::span(residual[row] + column, kernel.rows));
       }
       kernel.multiply(tile.data, x, sums, tile.ahead);
       kernels::finish_sums({.sums = sums,

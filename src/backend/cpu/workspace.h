@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "base/memory.h"
@@ -39,6 +40,11 @@ struct Rows {
     return {scratch.reserve<float>(rows * stride_for(width)), stride_for(width)};
   }
 };
+
+// For a part of a row. It lies far from the same part of the row before, where the processor would not look ahead.
+inline void prefetch(std::span<const float> floats) {
+  for (size_t i = 0; i < floats.size(); i += 16) __builtin_prefetch(&floats[i], 0, 2);
+}
 
 // What an op may use while it runs. Nothing in it outlasts the op.
 struct Workspace {

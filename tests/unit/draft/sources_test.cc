@@ -20,9 +20,9 @@ using testing::IsEmpty;
 using Tokens = std::vector<Token>;
 
 // The offers after `context`, the surest first.
-Tokens guesses(Drafter& drafter, const Tokens& context) {
+Tokens guesses(Drafter& drafter, const Tokens& context, int owner = 0) {
   const SamplingParams greedy{.temperature = 0};
-  Draft draft{{0, context, &greedy, 0, 8}, {}, {TokenTree::kRoot}};
+  Draft draft{{0, context, &greedy, 0, 8, owner}, {}, {TokenTree::kRoot}};
   draft.tree.reset(context.back());
   drafter.propose({{&draft}}, 0);
   std::vector<int> nodes(std::from_range, std::views::iota(1, draft.tree.size()));
@@ -63,6 +63,15 @@ TEST(Recycle, PrefersWhatFollowedTheSamePair) {
   EXPECT_THAT(guesses(*recycle, {1, 2}), ElementsAre(10, 11));
   EXPECT_EQ(guesses(*recycle, {5, 2}).at(0), 20);
   EXPECT_THAT(guesses(*recycle, {2, 1}), IsEmpty());
+}
+
+TEST(Owners, RecallOnlyTheirOwnText) {
+  const std::vector<VerifiedRow> rows = {{1, 2, {{{3, 1.0F}}}}};
+  for (const auto& drafter : {make_history_drafter(1), make_recycle_drafter()}) {
+    drafter->observe({.context = Tokens{1, 2, 3}, .rows = rows, .owner = 1});
+    EXPECT_THAT(guesses(*drafter, {1, 2}, 1), ElementsAre(3));
+    EXPECT_THAT(guesses(*drafter, {1, 2}, 0), IsEmpty());
+  }
 }
 
 TEST(Calibrator, ChancesComeTrueWhateverTheSourcesClaim) {

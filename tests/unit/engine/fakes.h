@@ -114,7 +114,7 @@ class FakeDrafter final : public Drafter {
 
   std::string_view name() const override { return "fake"; }
   Stride stride() const override { return Stride::kOneLevel; }
-  void observe(const Progress& /*progress*/) override {}
+  void observe(const PassReport& /*report*/) override {}
 
   void propose(std::span<Draft* const> drafts, int source) override {
     ++traits_.calls;

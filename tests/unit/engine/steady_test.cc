@@ -1,0 +1,84 @@
+// Counts that guard the speed without a clock, on the tiny trained hybrid with its drafters.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "backend/cpu/cpu_runtime.h"
+#include "base/log.h"
+#include "engine/decoder.h"
+#include "engine/sources.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}  // namespace
+
+// The sanitisers bring their own.
+#ifndef __SANITIZE_ADDRESS__
+void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+#endif
+
+namespace gallop {
+namespace {
+
+constexpr int kContext = 1024;
+
+class Steady : public testing::TestWithParam<const char*> {
+ protected:
+  Steady() { log::set_level(log::Level::kError); }
+
+  void start(float temperature) {
+    decoder_.truncate(slot_, slot_.observed = 0);
+    const Request request{tokenizer_.encode("abcdefghijkl"), {.temperature = temperature, .ignore_eos = true}, 600};
+    slot_.job = std::make_unique<Job>(request, tokenizer_, Job::Limits{kContext, 8},
+                                      std::vector<SourceStats>(speculator_.sources().size()));
+  }
+  void step() { decoder_.step({{&slot_}}, kMaxDrafts); }
+
+  Gguf file_{GALLOP_ROOT "/tests/fixtures/hybrid.gguf"};
+  Tokenizer tokenizer_{file_};
+  Program program_ = load_model(file_).program;
+  SourceLoader loader_{{.draft_model = GetParam()}, file_, program_, tokenizer_};
+  ThreadPool pool_{2};
+  std::unique_ptr<Runtime> runtime_ = make_cpu_runtime(program_, {1, kContext}, pool_);
+  Speculator speculator_{loader_.load({1, kContext, tokenizer_.size(), pool_}), CostCurve({{{1, 100}, {12, 100}}}),
+                         true, [now = 0.0]() mutable { return ++now; }};
+  Decoder decoder_{*runtime_, speculator_, tokenizer_.size()};
+  Slot slot_;
+};
+
+// Buffers that grow with the reply double now and then, so a few steps do allocate.
+TEST_P(Steady, MostStepsAllocateNothing) {
+  for (const float temperature : {0.0F, 0.8F}) {
+    for (start(temperature); !slot_.job->ended();) step();
+    int steps = 0;
+    int allocating = 0;
+    for (start(temperature); !slot_.job->ended(); ++steps) {
+      const int64_t before = allocations;
+      step();
+      allocating += allocations > before ? 1 : 0;
+    }
+    EXPECT_GT(slot_.job->stats().accepted(), 0);
+    EXPECT_LT(allocating, steps / 3) << "at temperature " << temperature;
+  }
+}
+
+TEST_P(Steady, APassHasFewBarriers) {
+  const int64_t before = pool_.rounds();
+  runtime_->verify({{Branch{0, std::vector<Token>(4, 1), true}}});
+  const auto layers = std::ssize(program_.layer_outputs);
+  EXPECT_GE(pool_.rounds() - before, layers);
+  EXPECT_LE(pool_.rounds() - before, 10 * layers + 3);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Steady, testing::Values("", GALLOP_ROOT "/tests/fixtures/hybrid-dflash.gguf"),
+                         [](const auto& each) { return each.index == 0 ? "Mtp" : "Dflash"; });
+
+}  // namespace
+}  // namespace gallop
