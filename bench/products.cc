@@ -17,7 +17,6 @@ namespace {
 
 constexpr int kColumns = 2560;
 constexpr size_t kMatrixBytes = size_t{512} << 20;
-constexpr size_t kPrefetchDistance = 3072;
 constexpr uint32_t kTypeIds = 256;
 constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
 
@@ -30,7 +29,7 @@ std::vector<float> random_values(int count) {
 
 // Copies of one tile, far more than the caches hold. It is refilled only when the type changes.
 const std::byte* matrix_of(TensorType type, const TileKernel& kernel) {
-  static const Memory matrix(kMatrixBytes + kPrefetchDistance);
+  static const Memory matrix(kMatrixBytes);
   static std::optional<TensorType> held;
   if (std::exchange(held, type) == type) return matrix.data();
   std::vector<std::byte> rows(kernel.tile_bytes(kColumns));
@@ -56,7 +55,7 @@ void time_product(benchmark::State& state, TensorType type, const TileKernel& ke
   const size_t tile_bytes = kernel.tile_bytes(kColumns);
   for (auto _ : state) {
     const std::byte* tile = matrix + tiles_done++ % (kMatrixBytes / tile_bytes) * tile_bytes;
-    kernel.multiply(tile, x, sums.data<float>(), tile + kPrefetchDistance);
+    kernel.multiply(tile, x, sums.data<float>(), tile + kernel.lead_bytes());
   }
   state.counters["GB"] = {1e-9 * tile_bytes, kRate};
   state.counters["GMAC"] = {1e-9 * kColumns * kernel.rows * x.rows, kRate};

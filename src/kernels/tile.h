@@ -36,6 +36,8 @@ struct TileKernel {
   void (*move_codes_out)(const std::byte* from, std::byte* to) = nullptr;
 
   size_t row_bytes(int columns) const { return size_t{1} * columns / block_weights * block_bytes; }
+  // How far ahead to prefetch in a stream of tiles. Wider vectors go through it faster.
+  size_t lead_bytes() const { return rows < kMaxTileRows ? 2048 : 3072; }
   size_t tile_bytes(int columns) const { return rows * row_bytes(columns); }
 
   // Copies `count` rows in the file's layout into a tile, from its row `first` on.

@@ -24,7 +24,6 @@ constexpr std::array kProfiledWidths = {1, 4};
 // nanosecond.
 std::vector<double> time_products(TensorType type, int rows, int tiles, int trips, ThreadPool& pool) {
   constexpr int kColumns = 2048;
-  constexpr size_t kAhead = 3072;
   const kernels::TileKernel kernel = *kernels::find_tile_kernel(type);
   const size_t share = tiles * kernel.tile_bytes(kColumns);
   kernels::Activations x{kernel.format, kColumns, rows};
@@ -38,7 +37,7 @@ std::vector<double> time_products(TensorType type, int rows, int tiles, int trip
       alignas(64) float sums[64 * kernels::kMaxTileRows];
       for (int i = 0; i < tiles * trips; ++i) {
         const std::byte* tile = weights.data() + part * share + i % tiles * kernel.tile_bytes(kColumns);
-        kernel.multiply(tile, x, sums, tile + kAhead);
+        kernel.multiply(tile, x, sums, tile + kernel.lead_bytes());
       }
     });
     speeds.push_back(1e-6 * kColumns * kernel.rows * tiles * trips * pool.size() / stopwatch.elapsed_ms());

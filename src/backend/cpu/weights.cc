@@ -11,7 +11,6 @@
 namespace gallop::cpu {
 namespace {
 
-constexpr size_t kPrefetchDistance = 3072;
 constexpr size_t kRepackTaskBytes = 4 << 20;
 constexpr double kMostOfMemory = 0.85;
 
@@ -38,7 +37,7 @@ void TiledMatrix::set_row(int row, const std::byte* blocks) const {
 TiledMatrix::Tile TiledMatrix::tile(int expert, int index, Workspace::OfThread& scratch) const {
   if (packed_ != nullptr) {
     const std::byte* data = packed_ + (size_t{1} * expert * tiles() + index) * tile_bytes_;
-    return {data, data + kPrefetchDistance};
+    return {data, data + kernel_.lead_bytes()};
   }
   std::byte* data = scratch.bytes.reserve(tile_bytes_);
   pack(expert, index, data, scratch.floats);
