@@ -70,7 +70,7 @@ Value delta_net_block(Ops& ops, const ModelReader& layer, Value x) {
 constexpr AttentionStyle kAttentionStyle{.head_norms = true, .gated = true};
 
 Value feed_forward_block(Ops& ops, const ModelReader& layer, Value x) {
-  if (!layer.keys().find<int64_t>("expert_count").value_or(0)) return dense_block(ops, layer, kFeedForwardNorm, x);
+  if (!layer.has("ffn_gate_inp.weight")) return dense_block(ops, layer, kFeedForwardNorm, x);
   SharedExpert shared{layer.matrix("ffn_gate_inp_shexp"), layer.matrix("ffn_gate_shexp"), layer.matrix("ffn_up_shexp"),
                       layer.matrix("ffn_down_shexp")};
   return experts_block(ops, layer, kFeedForwardNorm, x, std::move(shared));
