@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <regex>
 
 #include "base/mapped_file.h"
 #include "base/text.h"
@@ -46,8 +47,7 @@ std::string read_text_file(const std::string& path) {
   }
   std::string text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  std::erase(text, '\r');
-  return text;
+  return std::regex_replace(text, std::regex("\r\n?"), "\n");
 }
 
 }  // namespace gallop

@@ -130,7 +130,7 @@ def test_filling_the_context_ends_the_reply(serve, converted):
 
 def test_api_keys(serve, converted, tmp_path):
     keys = tmp_path / "keys"
-    keys.write_bytes(b"\xef\xbb\xbfthird\r\n# a comment\r\n\r\n")
+    keys.write_bytes(b"\xef\xbb\xbfthird\r# a comment\r\n\r\n")
     with serve("-m", converted("Q8_0"), "-c", 256, "--api-key", "first,second", "--api-key-file", keys) as server:
         for headers in ({"Authorization": "Bearer first"}, {"x-api-key": "second"}, {"x-api-key": "third"}):
             assert server.request(CHAT, HELLO, headers).status == 200
