@@ -1,7 +1,6 @@
 #include "engine/decoder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "kernels/select.h"
@@ -144,10 +143,7 @@ void Decoder::add_row(Token previous, Token token, std::span<const float> row) {
   if (vocabulary_ < kFavourites || !kernels::all_finite(logits)) return;
   auto& favourites = rows_.emplace_back(previous, token).favourites;
   kernels::top_k(logits, favourites);
-  const float peak = favourites.front().logit;
-  float total = 0;
-  for (Candidate& each : favourites) total += each.logit = std::exp(each.logit - peak);
-  for (Candidate& each : favourites) each.logit /= total;
+  kernels::to_shares(favourites);
 }
 
 }  // namespace gallop

@@ -126,5 +126,12 @@ bool all_finite(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(all
 
 float log_sum_exp(std::span<const float> logits) { return HWY_DYNAMIC_DISPATCH(log_sum_exp)(logits); }
 
+void to_shares(std::span<Candidate> best) {
+  const float peak = best.front().logit;
+  float total = 0;
+  for (Candidate& each : best) total += each.logit = std::exp(each.logit - peak);
+  for (Candidate& each : best) each.logit /= total;
+}
+
 }  // namespace gallop::kernels
 #endif

@@ -10,6 +10,9 @@ namespace gallop::kernels {
 // longer than `logits`, which may hold -infinity but no NaN. One vectorised sweep when `best` is short.
 void top_k(std::span<const float> logits, std::span<Candidate> best);
 
+// Replaces the logits of `best`, which are in falling order, by their shares of the probability among themselves.
+void to_shares(std::span<Candidate> best);
+
 // Whether no value is infinite or NaN.
 bool all_finite(std::span<const float> values);
 

@@ -64,10 +64,7 @@ class ExpertsStep final : public Step {
   void choose(std::span<const float> scores, std::span<Candidate> chosen) const {
     if (!kernels::all_finite(scores)) return static_cast<void>(std::ranges::fill(chosen, Candidate{0, NAN}));
     kernels::top_k(scores, chosen);
-    const float peak = chosen.front().logit;
-    float total = 0;
-    for (Candidate& each : chosen) total += each.logit = std::exp(each.logit - peak);
-    for (Candidate& each : chosen) each.logit /= total;
+    kernels::to_shares(chosen);
   }
 
   void route(ThreadPool& pool, Rows scores, int rows) {
