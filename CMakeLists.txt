@@ -12,6 +12,18 @@ add_compile_options(-ffp-contract=off)
 
 option(GALLOP_TESTS "Build the tests and benchmarks" ON)
 
+# Compiles each folder's files as one, so their private names must differ. Most of a small file's build time goes to
+# the templates of the standard library, and this pays it once for a folder.
+function(gallop_unify_folders target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(folder ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+endfunction()
+
 add_subdirectory(src)
 if(GALLOP_TESTS)
   enable_testing()

@@ -17,6 +17,7 @@ function(gallop_layer name)
   target_include_directories(gallop_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(gallop_${name} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
   target_link_libraries(gallop_${name} PUBLIC ${ARGN})
+  gallop_unify_folders(gallop_${name})
 endfunction()
 
 gallop_layer(base Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json)
@@ -32,9 +33,15 @@ gallop_layer(chat gallop_tokenizer)
 gallop_layer(server gallop_engine gallop_chat httplib::httplib)
 gallop_layer(apps gallop_server CLI11::CLI11)
 
+# These hold the large header-only libraries, and seldom change.
+set_source_files_properties(server/http.cc apps/command_line.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Probes replace these at link time.
+set_source_files_properties(draft/drafter.cc engine/runtime_choice.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(gallop_base PRIVATE GALLOP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(gallop_backend PRIVATE GALLOP_GGML_BACKENDS="${GGML_LIB_DIR}")
 target_compile_options(gallop_kernels PRIVATE -O3)
+# Highway includes each file again for each instruction set.
+set_target_properties(gallop_kernels PROPERTIES UNITY_BUILD OFF)
 # Each instruction set multiplies the build time. SVE's vectors cannot form arrays.
 set(instruction_sets HWY_AVX3_DL HWY_AVX2 HWY_SSE2 HWY_NEON_BF16 HWY_NEON HWY_NEON_WITHOUT_AES HWY_EMU128 HWY_SCALAR)
 list(JOIN instruction_sets "|" instruction_sets)

@@ -12,6 +12,7 @@ foreach(layer base weights tokenizer kernels backend models sampling draft engin
   target_compile_options(${layer}_test PRIVATE -O1)
   target_compile_definitions(${layer}_test PRIVATE GALLOP_ROOT="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${layer}_test PRIVATE gallop_${layer} GTest::gmock_main rapidcheck)
+  gallop_unify_folders(${layer}_test)
   add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()

@@ -13,11 +13,11 @@ namespace {
 constexpr std::array kPhraseLengths = {1, 2, 3, 4, 6, 10, 16, 32};
 constexpr int kLongest = kPhraseLengths.back();
 constexpr uint32_t kRingTokens = 1 << 19;  // For each sequence.
-constexpr int kIndexBits = 20;
+constexpr int kPhraseBits = 20;
 constexpr int kMostOffers = 3;
 
 // Where a phrase was last seen. A place is that of the token after it, and may since have been overwritten.
-struct Entry {
+struct Sighting {
   uint32_t latest;
   uint32_t rival;  // The latest place where it went on differently, or 0.
   uint16_t tag;
@@ -38,14 +38,14 @@ void for_each_phrase(std::span<const Token> text, int owner, const Visit& visit)
     if (length > std::ssize(text)) return;
     for (; hashed < length; ++hashed)
       hash = (std::rotl(hash, 23) + text[text.size() - 1 - hashed] + 1) * 0x9E3779B97F4A7C15;
-    visit(hash >> (64 - kIndexBits), static_cast<uint16_t>(hash >> 24));
+    visit(hash >> (64 - kPhraseBits), static_cast<uint16_t>(hash >> 24));
   }
 }
 
 class HistoryDrafter final : public Drafter {
  public:
   explicit HistoryDrafter(int sequences)
-      : rings_(sequences), text_(sizeof(Written) * kRingTokens * sequences), index_(sizeof(Entry) << kIndexBits) {}
+      : rings_(sequences), text_(sizeof(Written) * kRingTokens * sequences), index_(sizeof(Sighting) << kPhraseBits) {}
 
   std::string_view name() const override { return "history"; }
 
@@ -84,7 +84,7 @@ class HistoryDrafter final : public Drafter {
 
   void index(std::span<const Token> before, uint32_t place) {
     for_each_phrase(before, text()[place].owner, [&](size_t slot, uint16_t tag) {
-      Entry& entry = index_.data<Entry>()[slot];
+      Sighting& entry = index_.data<Sighting>()[slot];
       if (entry.tag != tag || entry.latest == 0) {
         entry = {place, 0, tag, 0};
       } else if (text()[entry.latest].token == text()[place].token) {
@@ -111,7 +111,7 @@ class HistoryDrafter final : public Drafter {
     std::array<Match, 2 * kPhraseLengths.size()> matches;
     auto next = matches.rbegin();
     for_each_phrase(tail, draft.owner, [&](size_t slot, uint16_t tag) {
-      const Entry& entry = index_.data<Entry>()[slot];
+      const Sighting& entry = index_.data<Sighting>()[slot];
       if (entry.tag != tag || entry.latest == 0) return;
       if (entry.rival != 0)
         *next++ = {match_length(tail, draft.owner, entry.rival), text()[entry.rival].token, false, true};

@@ -5,7 +5,7 @@
 namespace gallop {
 namespace {
 
-constexpr double kFading = 0.97;
+constexpr double kAccountFading = 0.97;
 constexpr double kProbingShare = 0.008;  // Of all time.
 constexpr int kRoundsInProbe = 4;
 // A backlog is read once waiting has lost this share of its cost: the reply probably goes on for longer than it has.
@@ -37,8 +37,8 @@ bool DrafterAccount::approves(const DraftRound& round, double tokens_per_ms) {
 
 void DrafterAccount::record(const DraftRound& round, double gain, double ms) {
   curve_.record(round.rows + round.backlog, ms);
-  gain_ = kFading * gain_ + gain;
-  openness_ = kFading * openness_ + round.openness;
+  gain_ = kAccountFading * gain_ + gain;
+  openness_ = kAccountFading * openness_ + round.openness;
 }
 
 void DrafterAccount::record_step(double ms) {

@@ -6,8 +6,6 @@
 namespace gallop {
 namespace {
 
-double ratio(double a, double b) { return b > 0 ? a / b : 0; }
-
 double rounded(double value) { return std::round(value * 1000) / 1000; }
 
 Json speculation_json(const Stats& stats) {

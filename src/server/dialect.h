@@ -37,6 +37,8 @@ Submission openai_chat(const Json& body, const ServedModel& model);
 // A server-sent event.
 std::string data_event(std::string_view data);
 
+inline double ratio(double a, double b, double otherwise = 0) { return b > 0 ? a / b : otherwise; }
+
 // llama-server's `timings`, and what speculation did.
 Json timings_json(const Stats& stats);
 

@@ -1,4 +1,5 @@
 #include "server/metrics.h"
+#include "server/dialect.h"
 
 #include <algorithm>
 #include <format>
@@ -6,8 +7,6 @@
 
 namespace gallop {
 namespace {
-
-double ratio(double a, double b, double otherwise = 0) { return b > 0 ? a / b : otherwise; }
 
 std::string heading(std::string_view name, std::string_view help) {
   return std::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, name.ends_with("_total") ? "counter" : "gauge");

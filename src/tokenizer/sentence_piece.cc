@@ -14,7 +14,7 @@ namespace {
 // How the vocabulary writes a space. In a text, too, it means a space.
 constexpr std::string_view kSpaceMark = "▁";
 
-void unescape(std::string_view spelling, std::string& bytes) {
+void restore_spaces(std::string_view spelling, std::string& bytes) {
   for (size_t mark = 0; (mark = spelling.find(kSpaceMark)) != std::string_view::npos;) {
     bytes.append(spelling.substr(0, mark)).push_back(' ');
     spelling.remove_prefix(mark + kSpaceMark.size());
@@ -25,7 +25,7 @@ void unescape(std::string_view spelling, std::string& bytes) {
 }  // namespace
 
 SentencePiece::SentencePiece(const Gguf& model)
-    : SubwordModel(model, unescape),
+    : SubwordModel(model, restore_spaces),
       scores_(model.get<std::vector<float>>("tokenizer.ggml.scores")),
       adds_space_(model.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true)) {
   const int size = vocabulary().size();
@@ -40,7 +40,7 @@ SentencePiece::SentencePiece(const Gguf& model)
 
 void SentencePiece::encode(std::string_view text, std::vector<Token>& tokens) const {
   std::string spaced = adds_space_ ? " " : "";
-  unescape(text, spaced);
+  restore_spaces(text, spaced);
   const auto stretch = [&](uint32_t begin, uint32_t end) {
     return std::string_view(spaced).substr(begin, end - begin);
   };

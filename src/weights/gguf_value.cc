@@ -10,8 +10,6 @@
 namespace gallop {
 namespace {
 
-using enum GgufKind;
-
 // Several times the largest vocabulary, and small enough that decoding cannot exhaust memory.
 constexpr uint64_t kMaxArrayLength = 1 << 24;
 
@@ -68,14 +66,14 @@ constexpr std::string_view kDescription = std::is_same_v<T, std::string_view> ? 
 
 GgufValue GgufValue::read(ByteReader& reader) {
   GgufValue value{.kind = read_kind(reader), .is_array = false, .count = 1};
-  if (value.kind == kArray) {
+  if (value.kind == GgufKind::kArray) {
     value = {.kind = read_kind(reader), .is_array = true, .count = reader.number<uint64_t>()};
-    if (value.kind == kArray) fail("a metadata value is an array of arrays, which no model uses");
+    if (value.kind == GgufKind::kArray) fail("a metadata value is an array of arrays, which no model uses");
     if (value.count > kMaxArrayLength)
       fail("a metadata array has {} items; the limit is {}", value.count, kMaxArrayLength);
   }
   const auto start = reader.rest();
-  if (value.kind == kString) {
+  if (value.kind == GgufKind::kString) {
     for (uint64_t i = 0; i < value.count; ++i) reader.string();
   } else {
     reader.take(value.count, kKinds[std::to_underlying(value.kind)].size);

@@ -15,7 +15,7 @@ using kernels::kSegment;
 using kernels::Softmax;
 
 constexpr int kMaxQueries = 48;
-constexpr int kTasksPerThread = 8;
+constexpr int kUnitsPerThread = 8;
 
 // Queries that share one trip through a cached head: the heads of its group, in some rows of a lane. They are numbered
 // by row, then head.
@@ -48,7 +48,7 @@ class AttentionStep final : public Step {
     cache_->store(frame.pass, frame[op_.key], frame[op_.value], frame.rope, pool);
     const int segments = plan_units(frame);
     const int units = static_cast<int>(units_.size());
-    if (segments > 1 && units < kTasksPerThread * pool.size()) return share_out_segments(frame, segments);
+    if (segments > 1 && units < kUnitsPerThread * pool.size()) return share_out_segments(frame, segments);
     pool.for_each(units, [&](int index, int thread) {
       const Unit& unit = units_[index];
       float* scratch = thread_scratch(frame, thread);
@@ -88,7 +88,7 @@ class AttentionStep final : public Step {
   void share_out_segments(const Frame& frame, int segments) const {
     ThreadPool& pool = frame.workspace.pool;
     const int units = static_cast<int>(units_.size());
-    const int wave = std::min(segments, divide_up(4 * kTasksPerThread * pool.size(), units));
+    const int wave = std::min(segments, divide_up(4 * kUnitsPerThread * pool.size(), units));
     float* partials = frame.workspace.shared[0].reserve<float>(units * (wave + 1) * partial_floats());
     for (int first = 0; first < segments; first += wave) {
       const int count = std::min(wave, segments - first);

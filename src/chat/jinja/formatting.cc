@@ -12,7 +12,6 @@ namespace gallop::jinja {
 
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 
 // std::format's specifications are modelled on Python's, so it can do the work.

@@ -13,7 +13,6 @@ namespace {
 
 using Kind = Lexeme::Kind;
 
-constexpr size_t kNotFound = std::string_view::npos;
 constexpr std::string_view kSymbols[] = {"//", "**", "==", "!=", "<=", ">=", "+", "-", "*", "/", "%", "~", "[",
                                          "]",  "(",  ")",  "{",  "}",  "<",  ">", "=", ".", ":", "|", ","};
 

@@ -10,7 +10,7 @@ namespace gallop::jinja {
 namespace {
 
 template <Text (*Change)(const Text&)>
-Value on_text(const Value& self, const Arguments& /*arguments*/) {
+Value on_string(const Value& self, const Arguments& /*arguments*/) {
   return Change(self.text());
 }
 
@@ -99,7 +99,7 @@ Value strip_method(const Value& self, const Arguments& arguments) {
 }
 
 constexpr NamedBuiltin kStringMethods[] = {
-    {"capitalize", on_text<capitalize>},
+    {"capitalize", on_string<capitalize>},
     {"count", count_substrings},
     {"endswith", affix_method<Side::kRight>},
     {"find", position_method<Side::kLeft>},
@@ -111,7 +111,7 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"isspace", holds<throughout<is_space>>},
     {"isupper", holds<is_all_upper>},
     {"join", join_method},
-    {"lower", on_text<lower>},
+    {"lower", on_string<lower>},
     {"lstrip", strip_method<Side::kLeft>},
     {"removeprefix", remove_method<Side::kLeft>},
     {"removesuffix", remove_method<Side::kRight>},
@@ -123,8 +123,8 @@ constexpr NamedBuiltin kStringMethods[] = {
     {"splitlines", splitlines_method},
     {"startswith", affix_method<Side::kLeft>},
     {"strip", strip_method<Side::kBoth>},
-    {"title", on_text<title_letters>},
-    {"upper", on_text<upper>},
+    {"title", on_string<title_letters>},
+    {"upper", on_string<upper>},
 };
 
 Value get_method(const Value& self, const Arguments& arguments) {

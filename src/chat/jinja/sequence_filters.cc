@@ -139,7 +139,7 @@ Value sum_filter(const Value& self, const Arguments& arguments) {
   return sum;
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kSequenceFilters[] = {
     {"dictsort", dictsort_filter},
     {"first", end_filter<0>},
     {"items", items_filter},
@@ -161,6 +161,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_builtin(kSequenceFilters, name); }
 
 }  // namespace gallop::jinja

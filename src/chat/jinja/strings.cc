@@ -13,8 +13,6 @@ namespace gallop::jinja {
 
 namespace {
 
-constexpr size_t kNotFound = std::string_view::npos;
-
 int32_t code_of(std::string_view character) { return static_cast<int32_t>(first_character(character).code); }
 
 utf8proc_category_t category(std::string_view character) { return utf8proc_category(code_of(character)); }

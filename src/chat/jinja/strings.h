@@ -9,6 +9,8 @@
 
 namespace gallop::jinja {
 
+inline constexpr size_t kNotFound = std::string_view::npos;
+
 enum class Side { kLeft, kRight, kBoth };
 
 bool is_space(std::string_view character);
