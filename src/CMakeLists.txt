@@ -29,7 +29,7 @@ gallop_layer(models gallop_backend)
 gallop_layer(sampling gallop_kernels gallop_tokenizer)
 gallop_layer(draft gallop_sampling gallop_backend)
 gallop_layer(engine gallop_draft gallop_models)
-gallop_layer(chat gallop_tokenizer)
+gallop_layer(chat gallop_sampling)
 gallop_layer(server gallop_engine gallop_chat httplib::httplib)
 gallop_layer(apps gallop_server CLI11::CLI11)
 

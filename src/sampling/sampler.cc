@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "kernels/select.h"
 #include "sampling/filters.h"
 #include "sampling/noise.h"
 
@@ -59,7 +60,7 @@ Token noisy_argmax(std::span<const Candidate> candidates, uint64_t seed, int ind
 
 }  // namespace
 
-Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt)
+Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt, Guidance)
     : params_(std::move(params)), vocabulary_size_(tokenizer.size()) {
   params_.validate();
   chain_ = effective_chain(params_);
@@ -77,6 +78,23 @@ Token Sampler::sample(std::span<const float> logits) {
   observe(token);
   return token;
 }
+
+TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int count, bool) {
+  TokenChances result{.chosen = {chosen, logits[chosen]}, .best = std::vector<Candidate>(count)};
+  kernels::top_k(logits, result.best);
+  const float total = kernels::log_sum_exp(logits);
+  result.chosen.logit -= total;
+  for (Candidate& candidate : result.best) candidate.logit -= total;
+  return result;
+}
+
+bool Sampler::permits(std::span<const Token>) { return true; }
+
+Token Sampler::forced(std::span<const Token>) { return kNoToken; }
+
+void Sampler::end_thought() {}
+
+bool Sampler::gave_up() const { return false; }
 
 void Sampler::run(Stage stage) {
   if (stage == Stage::kPenalties) return penalties_->apply(candidates_);

@@ -7,11 +7,18 @@
 
 #include "base/token.h"
 #include "sampling/candidate_set.h"
+#include "sampling/guidance.h"
 #include "sampling/params.h"
 #include "sampling/repetition.h"
 #include "tokenizer/tokenizer.h"
 
 namespace gallop {
+
+// Natural logarithms of probabilities, held in `logit`.
+struct TokenChances {
+  Candidate chosen;
+  std::vector<Candidate> best;  // In falling order.
+};
 
 // Chooses the tokens of one reply. Its state advances on emitted tokens only, so the result depends on the seed and the
 // logits alone, not on how they were drafted or batched.
@@ -19,11 +26,27 @@ class Sampler {
  public:
   // `tokenizer` must outlive this, and hold every token of `prompt`. Throws an Error naming a parameter that is out of
   // range.
-  Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt);
+  Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt, Guidance guidance = {});
 
   // Emits the next token: filters as the chain says, then takes the argmax of logit + gumbel_noise(seed, index, token).
   // `logits` are finite, and there may be more of them than the tokenizer has tokens (padding, never chosen).
+  // Throws an Error if the grammar and the bans leave no token.
   Token sample(std::span<const float> logits);
+
+  // The chances of `chosen`, which sample(logits) has just returned, and of the best `count` tokens: the model's own,
+  // or `after_sampling`, those that the chain left.
+  TokenChances chances(std::span<const float> logits, Token chosen, int count, bool after_sampling);
+
+  // These two look ahead, for drafts, and never change what is sampled. Paths that share a prefix share its cost.
+  // Whether `path` could follow the tokens emitted so far.
+  bool permits(std::span<const Token> path);
+  // The token that forced text suggests after `path`, or kNoToken.
+  Token forced(std::span<const Token> path);
+
+  // Forces the message and the closing tag next, if the reply is inside its thought.
+  void end_thought();
+  // Whether the loop guard wants the reply to end here.
+  bool gave_up() const;
 
   const SamplingParams& params() const { return params_; }
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace gallop {
+
+class Grammar;  // Made by GrammarCompiler.
+
+// Watches a thought for tokens that repeat with a fixed period. Lengths are in tokens.
+struct LoopGuard {
+  enum class Mode { kOff, kForceClose, kStop };
+
+  Mode mode = Mode::kForceClose;
+  int min_tokens = 1024;  // A shorter thought is left alone.
+  int window = 2048;      // How far back a check looks.
+  int max_period = 512;
+  int min_coverage = 768;  // How long the repeating stretch must be.
+  int check_interval = 32;
+  int interventions = 1;  // Thoughts closed by force in one reply; the next loop stops the reply.
+
+  // Throws an Error naming a setting that is out of range.
+  void validate() const;
+};
+
+// How a reply thinks. A thought comes first or not at all, and ends at the first closing tag.
+struct ThoughtRules {
+  std::string open_tag;   // Empty if the model may not open a thought by itself.
+  std::string close_tag;  // Empty if the reply has no thought.
+  bool opened = false;    // Whether the prompt ends inside the thought.
+  int budget = -1;        // The most tokens that the model may think; negative is no limit.
+  std::string message;    // Forced in before the closing tag, when the thought is cut short.
+  LoopGuard loop_guard;
+};
+
+// What a reply must obey, besides its sampling parameters. The default is no constraint.
+struct Guidance {
+  std::shared_ptr<const Grammar> grammar;  // Of the whole reply, thought included.
+  ThoughtRules thought;
+};
+
+}  // namespace gallop
