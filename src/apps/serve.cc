@@ -6,6 +6,7 @@
 #include "base/stop_signal.h"
 #include "base/version.h"
 #include "server/api.h"
+#include "server/gate.h"
 #include "server/http.h"
 #include "weights/locate.h"
 
@@ -67,8 +68,10 @@ void run_serve(ServeOptions options) {
   exit_on_stop_signal();
 
   std::optional<Engine> engine;  // Declared first, to outlive the threads that use it.
-  Api api(options.api_keys, options.metrics);
-  const HttpServer http(options.host, options.port, [&api](const HttpRequest& request) { return api.handle(request); });
+  Api api(options.metrics);
+  const Gate gate({.keys = options.api_keys}, [&api](const HttpRequest& request) { return api.handle(request); });
+  const HttpServer http(options.host, options.port,
+                        [&gate](const HttpRequest& request) { return gate.handle(request); });
   log::info("gallop {} is listening on {}", version(), http.url());
 
   locate_models(options);

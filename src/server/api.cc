@@ -20,21 +20,18 @@ using Query = Json (*)(const Json& body, const ServedModel& model);
 
 struct MetricsPage {};
 
-enum class Access { kKey, kPublic };
-
 struct Route {
   std::string_view method;
   std::string_view path;  // One that ends in a slash takes anything after it.
   std::variant<Query, Dialect, MetricsPage> handler;
-  Access access = Access::kKey;
 };
 
 constexpr auto kRoutes = std::to_array<Route>({
-    {"GET", "/health", queries::health, Access::kPublic},
-    {"GET", "/v1/health", queries::health, Access::kPublic},
-    {"GET", "/models", queries::models, Access::kPublic},
-    {"GET", "/v1/models", queries::models, Access::kPublic},
-    {"GET", "/v1/models/", queries::model_card, Access::kPublic},
+    {"GET", "/health", queries::health},
+    {"GET", "/v1/health", queries::health},
+    {"GET", "/models", queries::models},
+    {"GET", "/v1/models", queries::models},
+    {"GET", "/v1/models/", queries::model_card},
     {"GET", "/props", queries::props},
     {"GET", "/metrics", MetricsPage()},
     {"POST", "/tokenize", queries::tokenize},
@@ -52,13 +49,6 @@ const Route& find_route(const HttpRequest& request) {
     if (here && request.method == route.method) return route;
   }
   throw ApiError(404, std::format("there is no endpoint {} {}", request.method, request.path));
-}
-
-// Takes as long wherever the first difference lies.
-bool same_secret(std::string_view given, std::string_view key) {
-  size_t difference = given.size() ^ key.size();
-  for (size_t i = 0; i < std::min(given.size(), key.size()); ++i) difference |= given[i] ^ key[i];
-  return difference == 0;
 }
 
 // Counts a request for as long as any copy of the result lives.
@@ -80,8 +70,7 @@ HttpReply overflow_reply(const ContextOverflow& overflow, const ReplyFormat& for
 
 }  // namespace
 
-Api::Api(std::vector<std::string> keys, bool serves_metrics)
-    : keys_(std::move(keys)), serves_metrics_(serves_metrics) {}
+Api::Api(bool serves_metrics) : serves_metrics_(serves_metrics) {}
 
 Api::~Api() = default;
 
@@ -107,7 +96,6 @@ HttpReply Api::handle(const HttpRequest& request) {
 
 HttpReply Api::route(const HttpRequest& request) {
   const Route& route = find_route(request);
-  const int owner = route.access == Access::kKey ? check_key(request) : 0;
   if (!open_) throw ApiError(503, "Loading model");
   if (std::holds_alternative<MetricsPage>(route.handler)) return metrics_page();
   const Json body = route.method == "POST" ? parse_object(request.read_body(), "the request body") : Json::object();
@@ -116,7 +104,7 @@ HttpReply Api::route(const HttpRequest& request) {
   const bool stream = field<bool>(body, "stream").value_or(false);
   const std::shared_ptr<void> place = take_place(generating_);
   Submission submission = std::get<Dialect>(route.handler)(body, *model_);
-  submission.request.owner = owner;
+  submission.request.owner = request.owner;
   try {
     Generation generation = model_->engine.submit(std::move(submission.request));
     const auto relay = std::make_shared<Relay>(std::move(generation), std::move(submission.format), request.client_left,
@@ -131,17 +119,6 @@ HttpReply Api::route(const HttpRequest& request) {
 HttpReply Api::metrics_page() const {
   if (!serves_metrics_) throw ApiError(501, "/metrics is off; start the server with --metrics");
   return {.body = metrics_.text(model_->engine.activity()), .content_type = "text/plain; version=0.0.4"};
-}
-
-int Api::check_key(const HttpRequest& request) const {
-  const std::string authorization = request.header("Authorization");
-  const std::string plain = request.header("X-Api-Key");
-  const auto given = [&](const std::string& key) {
-    return same_secret(authorization, "Bearer " + key) || same_secret(plain, key);
-  };
-  const auto key = std::ranges::find_if(keys_, given);
-  if (!keys_.empty() && key == keys_.end()) throw ApiError(401, "Invalid API Key");
-  return static_cast<int>(key - keys_.begin());
 }
 
 }  // namespace gallop

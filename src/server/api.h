@@ -3,8 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <stop_token>
-#include <string>
-#include <vector>
 
 #include "engine/engine.h"
 #include "server/http.h"
@@ -18,8 +16,7 @@ struct ServedModel;
 // The endpoints. They answer 503 until `open` is called, so that the port can open before the model has loaded.
 class Api {
  public:
-  // With no keys, none is asked for.
-  Api(std::vector<std::string> keys, bool serves_metrics);
+  explicit Api(bool serves_metrics);
   ~Api();
 
   // Call it once. `engine` must outlive every call of `handle`. Throws an Error for bad options.
@@ -32,11 +29,8 @@ class Api {
 
  private:
   HttpReply route(const HttpRequest& request);
-  // Returns which key it has.
-  int check_key(const HttpRequest& request) const;
   HttpReply metrics_page() const;
 
-  std::vector<std::string> keys_;
   bool serves_metrics_;
   Metrics metrics_;
   std::unique_ptr<const ServedModel> model_;

@@ -42,6 +42,7 @@ std::string read_body(const httplib::Request& request, const httplib::ContentRea
 
 void write_reply(HttpReply reply, httplib::Response& response) {
   response.status = reply.status;
+  for (const auto& [name, value] : reply.headers) response.set_header(name, value);
   if (!reply.stream) return response.set_content(std::move(reply.body), reply.content_type);
   response.set_header("Cache-Control", "no-cache");
   response.set_header("X-Accel-Buffering", "no");  // Or nginx holds the events back.
@@ -59,6 +60,7 @@ void write_reply(HttpReply reply, httplib::Response& response) {
 HttpRequest view_of(const httplib::Request& request, std::function<std::string()> read) {
   return {.method = request.method == "HEAD" ? "GET" : std::string_view(request.method),
           .path = request.path,
+          .query = {request.params.begin(), request.params.end()},
           .header = [&request](const std::string& name) { return request.get_header_value(name); },
           .read_body = std::move(read),
           .client_left = request.is_connection_closed};

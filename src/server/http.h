@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace gallop {
 
@@ -14,11 +17,13 @@ inline constexpr int kMaxConnections = 256;
 
 // Valid until the reply has been sent.
 struct HttpRequest {
-  std::string_view method;  // HEAD appears as GET.
-  std::string_view path;    // Without the query.
-  std::function<std::string(const std::string& name)> header;
-  std::function<std::string()> read_body;  // Call it once. Throws an ApiError.
+  std::string_view method;                                     // HEAD appears as GET.
+  std::string_view path;                                       // Without the query.
+  std::map<std::string, std::string> query;                    // Decoded. A repeated name keeps its first value.
+  std::function<std::string(const std::string& name)> header;  // Empty if it is absent.
+  std::function<std::string()> read_body;                      // Call it once. Throws an ApiError.
   std::function<bool()> client_left;
+  int owner = 0;  // The Gate sets it: 0 without API keys, else a positive number that stands for the key.
 };
 
 using Send = std::function<void(std::string_view)>;
@@ -27,6 +32,7 @@ struct HttpReply {
   int status = 200;
   std::string body;
   std::string content_type = "application/json; charset=utf-8";
+  std::vector<std::pair<std::string, std::string>> headers;  // Such as Retry-After.
   std::function<void(const Send&)> stream;  // If set, writes server-sent events in place of `body`. May not throw.
 };
 
