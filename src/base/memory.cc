@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
+#include <sstream>
 #include <utility>
 
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -34,10 +35,19 @@ Memory::~Memory() {
   if (start_ != nullptr) munmap(start_, bytes_);
 }
 
+bool Memory::lock() const { return mlock(start_, bytes_) == 0; }
+
+void Memory::discard(std::span<std::byte> pages) { madvise(pages.data(), pages.size(), MADV_DONTNEED); }
+
 size_t usable_memory() {
-  const auto machine = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  size_t limit = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(machine, limit) : machine;
+  auto bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  // The second name is that of the first version of cgroups.
+  for (const auto file : {"memory.max", "memory/memory.limit_in_bytes"}) {
+    for (const std::string& setting : cgroup_settings(file)) {
+      if (size_t limit = 0; std::istringstream(setting) >> limit) bytes = std::min(bytes, limit);
+    }
+  }
+  return bytes;
 }
 
 }  // namespace gallop

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 namespace gallop {
 
@@ -19,6 +20,11 @@ class Memory {
     return static_cast<T*>(start_);
   }
 
+  // Keeps it out of swap. Returns whether the system allowed that.
+  bool lock() const;
+  // Hands whole pages of any Memory back to the system. They then hold zeros.
+  static void discard(std::span<std::byte> pages);
+
  private:
   void* start_ = nullptr;
   size_t bytes_ = 0;
@@ -26,6 +32,9 @@ class Memory {
 
 // The machine's RAM, or the cgroup's limit if that is less.
 size_t usable_memory();
+
+// Of that, the most that weights may occupy. Beyond it they stay in their file.
+inline size_t room_for_weights(size_t memory = usable_memory()) { return memory / 100 * 85; }
 
 template <class T>
 constexpr T divide_up(T value, T step) {

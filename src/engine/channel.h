@@ -14,11 +14,14 @@ namespace gallop {
 // the engine up.
 class Channel {
  public:
-  void send(std::span<const Token> tokens, std::string_view text, const Stats& stats, std::optional<Ending> ending);
+  void send(const Update& update);
   std::optional<Update> receive(std::chrono::milliseconds timeout);
 
   void cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
+  void ask_to_end_thought() { ends_thought_ = true; }
+  // True once for each asking.
+  bool asked_to_end_thought() { return ends_thought_.exchange(false); }
 
  private:
   std::mutex mutex_;
@@ -26,6 +29,7 @@ class Channel {
   Update waiting_;
   bool has_news_ = false;
   std::atomic<bool> cancelled_ = false;
+  std::atomic<bool> ends_thought_ = false;
 };
 
 }  // namespace gallop

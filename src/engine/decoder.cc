@@ -75,6 +75,7 @@ void Decoder::settle(Slot& slot, const Branch& branch, const Logits& logits) {
   Job& job = *slot.job;
   const int certain = static_cast<int>(branch.certain.size());
   slot.cached.append_range(branch.certain);
+  job.note_progress(static_cast<int>(slot.cached.size()));
   path_.clear();
   if (branch.wants_logits) {
     walk(slot, logits);
@@ -105,10 +106,12 @@ void Decoder::walk(Slot& slot, const Logits& logits) {
       return truncate(slot, 0);
     }
     const Token token = job.emit(row);
+    if (token == kNoToken) break;
     speculator_.learn(proposal.draft, node, token);
     node = tree.child(node, token);
     if (proposal.index_of(node) < 0) break;
     ++job.stats().sources[tree[node].best_source()].accepted;
+    job.credit(tree[node].best_source());
     ++job.stats().positions[tree[node].depth - 1].accepted;
     if (job.ended()) break;
     path_.push_back(proposal.index_of(node));

@@ -109,4 +109,6 @@ Generation::~Generation() {
 
 std::optional<Update> Generation::next(std::chrono::milliseconds timeout) { return channel_->receive(timeout); }
 
+void Generation::end_thought() const { channel_->ask_to_end_thought(); }
+
 }  // namespace gallop

@@ -15,10 +15,24 @@ namespace gallop {
 
 enum class DraftSource { kHistory, kRecycle, kModel, kMtp, kDflash, kDflash2, kDspark, kEagle3 };
 
+struct CacheOptions {
+  std::optional<int64_t> ram_mib;  // Beyond the context. Absent is 8192, or what fits; -1 is all that fits.
+  std::optional<int> checkpoints;  // Of recurrent state, for each slot. Absent is as many as the memory takes.
+  int spacing = 8192;              // A prompt gets a checkpoint at least once in this many tokens; 0 or less is off.
+  std::filesystem::path folder;    // If not empty, the cache is also kept there.
+  int64_t folder_mib = 16384;
+};
+
+struct FitOptions {
+  bool enabled = true;        // Shrinks what was left unset to the machine's memory, and refuses what cannot fit.
+  int64_t margin_mib = 1024;  // Left for other programs, but at most an eighth of the memory.
+  int least_context = 4096;
+};
+
 struct EngineOptions {
   std::filesystem::path model;
   std::filesystem::path draft_model;  // May be empty.
-  int context_size = 0;               // Tokens of cache, shared by all slots; 0 is the model's trained length.
+  int context_size = 0;               // Tokens of cache, shared by all slots; 0 is the trained length, or what fits.
   int slots = 4;                      // Requests that run at once; more wait.
   int threads = 0;                    // 0 is one for each core.
   // Absent: every source that can run. Naming kModel with no draft model is an error. kDflash admits DFlash2 and
@@ -33,6 +47,11 @@ struct EngineOptions {
   bool repack = true;               // False leaves the weights in the mapped file.
   RopeOverrides rope;
   std::string device;  // A ggml device, such as "CPU", for the ggml backend; empty or "none" for our own kernels.
+  // The most that one request may use of the context; 0 is all. With no context size, each slot gets this much.
+  int slot_context = 0;
+  bool lock_weights = false;  // Keeps repacked weights out of swap.
+  CacheOptions cache;
+  FitOptions fit;
 };
 
 struct ModelInfo {
@@ -59,6 +78,8 @@ class Generation {
 
   // Everything produced since the last call, or nothing if `timeout` passes first. The last update has an `ending`.
   std::optional<Update> next(std::chrono::milliseconds timeout);
+  // Closes the reply's thought, if it is in one. Any thread may call this.
+  void end_thought() const;
 
  private:
   std::shared_ptr<Channel> channel_;
@@ -75,10 +96,18 @@ class Engine {
   const Tokenizer& tokenizer() const;
   const ModelInfo& info() const;
   Activity activity() const;
+  std::vector<SlotStatus> slots() const;
 
   // Throws ContextOverflow, or an Error for an empty prompt, an unknown token or a bad sampling parameter. The engine
   // logs one line for each finished request.
   Generation submit(Request request);
+
+  // These wait until the slot is idle, and throw an Error that names the cause. A slot that last served another owner
+  // counts as empty, and only the owner who saved a file can restore it.
+  SlotFile save_slot(int slot, int owner, const std::filesystem::path& file);
+  SlotFile restore_slot(int slot, int owner, const std::filesystem::path& file);
+  // Returns how many tokens it held.
+  int erase_slot(int slot, int owner);
 
  private:
   struct Parts;

@@ -24,55 +24,82 @@ std::vector<Token> checked(std::vector<Token> prompt, const Tokenizer& tokenizer
 Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector<SourceStats> sources)
     : tokenizer_(tokenizer),
       context_(checked(std::move(request.prompt), tokenizer, limits.context_size)),
-      sampler_(std::move(request.sampling), tokenizer, context_),
+      sampler_(std::move(request.sampling), tokenizer, context_, std::move(request.guidance)),
       text_(std::move(request.stop)),
       max_tokens_(std::min(request.max_tokens.value_or(limits.context_size),
                            limits.context_size - static_cast<int>(context_.size()))),
       max_draft_(std::min(limits.max_draft, request.max_draft.value_or(limits.max_draft))),
       cache_prompt_(request.cache_prompt),
       owner_(request.owner),
-      published_(context_.size()),
-      stats_{.sources = std::move(sources)} {
+      spelled_controls_(std::move(request.spelled_controls)),
+      chances_(request.chances),
+      reports_progress_(request.reports_progress),
+      wanted_slot_(request.slot),
+      news_{.stats = {.sources = std::move(sources)}} {
   context_.reserve(context_.size() + std::max(max_tokens_, 0));
 }
 
 void Job::start(int slot, int cached) {
   slot_ = slot;
-  if (stats_.reply_tokens > 0) return;  // It had to make room for another, and now goes on.
-  stats_.cached_tokens = cached;
-  stats_.prompt_tokens = static_cast<int>(context_.size()) - cached;
+  if (stats().reply_tokens > 0) return;  // It had to make room for another, and now goes on.
+  stats().cached_tokens = cached;
+  stats().prompt_tokens = static_cast<int>(context_.size()) - cached;
   stopwatch_ = {};
+  note_progress(cached);
 }
 
-Token Job::emit(std::span<const float> logits) {
+void Job::note_progress(int read) {
+  if (stats().reply_tokens > 0) return;
+  stats().unread_tokens = static_cast<int>(context_.size()) - read;
+  if (reports_progress_ && stats().unread_tokens > 0) publish();
+}
+
+Token Job::emit(std::span<const float> logits) try {
+  if (channel_->asked_to_end_thought()) sampler_.end_thought();
   const Token token = sampler_.sample(logits);
+  if (chances_) news_.chances.push_back(sampler_.chances(logits, token, chances_->best, chances_->after_sampling));
   context_.push_back(token);
-  ++stats_.reply_tokens;
+  news_.tokens.push_back(token);
+  news_.sources.push_back(kNotDrafted);
+  ++stats().reply_tokens;
   if (tokenizer_.ends_generation(token)) {
     end(StopReason::kEndOfTurn);
-  } else if (auto stop = text_.append(tokenizer_.is_control(token) ? "" : tokenizer_.piece(token))) {
+  } else if (auto stop = text_.append(spelling(token))) {
     end(StopReason::kStopString, *std::move(stop));
+  } else if (sampler_.gave_up()) {
+    end(StopReason::kLoop);
   } else if (!wants_tokens()) {
     end(StopReason::kLength);
   }
   return token;
+} catch (const Error& error) {
+  end(StopReason::kFailure, error.what());
+  return kNoToken;
 }
 
-void Job::end(StopReason reason, std::string detail) { ending_ = {reason, std::move(detail), slot_}; }
+std::string_view Job::spelling(Token token) const {
+  return !tokenizer_.is_control(token) || std::ranges::contains(spelled_controls_, token) ? tokenizer_.piece(token)
+                                                                                          : "";
+}
+
+void Job::end(StopReason reason, std::string detail) { news_.ending = {reason, std::move(detail), slot_}; }
 
 void Job::publish() {
-  if (stats_.reply_tokens <= 1) {
-    stats_.prompt_ms = stopwatch_.elapsed_ms();
+  Stats& stats = news_.stats;
+  if (stats.reply_tokens <= 1) {
+    stats.prompt_ms = stopwatch_.elapsed_ms();
   } else {
-    stats_.reply_ms = stopwatch_.elapsed_ms() - stats_.prompt_ms;
+    stats.reply_ms = stopwatch_.elapsed_ms() - stats.prompt_ms;
   }
-  if (ending_ && ending_->reason == StopReason::kFailure) {
-    log::warning("slot {}: stopped after {} tokens: {}", slot_, stats_.reply_tokens, ending_->detail);
-  } else if (ending_) {
-    log::info("slot {}: {}", slot_, stats_.summary());
+  if (ended() && news_.ending->reason == StopReason::kFailure) {
+    log::warning("slot {}: stopped after {} tokens: {}", slot_, stats.reply_tokens, news_.ending->detail);
+  } else if (ended()) {
+    log::info("slot {}: {}{}", slot_, stats.summary(),
+              news_.ending->reason == StopReason::kLoop ? "; stopped because its thought was looping" : "");
   }
-  channel_->send(context().subspan(std::exchange(published_, context_.size())), text_.release(ended()), stats_,
-                 ending_);
+  news_.text = text_.release(ended());
+  channel_->send(news_);
+  news_.clear();
 }
 
 }  // namespace gallop

@@ -27,23 +27,32 @@ class Job {
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   std::span<const Token> context() const { return context_; }  // The prompt, and the reply so far.
   const SamplingParams& sampling() const { return sampler_.params(); }
+  Sampler& sampler() { return sampler_; }
+  std::optional<int> wanted_slot() const { return wanted_slot_; }
+  int max_tokens() const { return max_tokens_; }
   int owner() const { return owner_; }
   bool may_reuse_cache() const { return cache_prompt_; }
   bool wants_tokens() const { return tokens_left() > 0; }
   int max_draft() const { return std::min(max_draft_, tokens_left() - 1); }
-  bool ended() const { return ending_.has_value(); }
-  Stats& stats() { return stats_; }
+  bool ended() const { return news_.ending.has_value(); }
+  Stats& stats() { return news_.stats; }
 
   // It takes a slot, which holds this much of its context already.
   void start(int slot, int cached);
-  // Samples the next token and adds it to the reply, which may end it.
+  // The model has read this much of the context.
+  void note_progress(int read);
+  // Samples the next token and adds it to the reply, which may end it. If none can be chosen, it ends the reply with a
+  // failure, and returns kNoToken.
   Token emit(std::span<const float> logits);
+  // The last token was a draft of this source.
+  void credit(int source) { news_.sources.back() = source; }
   void end(StopReason reason, std::string detail = "");
   // Sends what is new to the client. After the last tokens it also logs the request.
   void publish();
 
  private:
-  int tokens_left() const { return max_tokens_ - stats_.reply_tokens; }
+  int tokens_left() const { return max_tokens_ - news_.stats.reply_tokens; }
+  std::string_view spelling(Token token) const;
 
   const Tokenizer& tokenizer_;
   std::vector<Token> context_;
@@ -53,11 +62,13 @@ class Job {
   int max_draft_;
   bool cache_prompt_;
   int owner_;
+  std::vector<Token> spelled_controls_;
+  std::optional<ChancesWanted> chances_;
+  bool reports_progress_;
+  std::optional<int> wanted_slot_;
   int slot_ = 0;
-  size_t published_;
   Stopwatch stopwatch_;
-  Stats stats_;
-  std::optional<Ending> ending_;
+  Update news_;  // Since it was last published.
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
 };
 

@@ -36,4 +36,20 @@ std::string Stats::summary() const {
                             cached_tokens);
 }
 
+void Update::append(const Update& later) {
+  tokens.append_range(later.tokens);
+  sources.append_range(later.sources);
+  chances.append_range(later.chances);
+  text += later.text;
+  stats = later.stats;
+  ending = later.ending;
+}
+
+void Update::clear() {
+  tokens.clear();
+  sources.clear();
+  chances.clear();
+  text.clear();
+}
+
 }  // namespace gallop

@@ -7,9 +7,15 @@
 
 #include "base/error.h"
 #include "base/token.h"
-#include "sampling/params.h"
+#include "sampling/sampler.h"
 
 namespace gallop {
+
+// Asks for the log-probability of each token of the reply.
+struct ChancesWanted {
+  int best = 0;  // And for those of this many alternatives.
+  bool after_sampling = false;
+};
 
 struct Request {
   std::vector<Token> prompt;
@@ -19,6 +25,11 @@ struct Request {
   bool cache_prompt = true;       // Reuse what an earlier request computed of this prompt.
   std::optional<int> max_draft;   // Lowers the depth of drafts for this request; 0 turns drafting off.
   int owner = 0;  // Requests share cached prompts and drafting history only if they have the same owner.
+  Guidance guidance;
+  std::vector<Token> spelled_controls;  // The control tokens that appear in the reply's text. Others leave no trace.
+  std::optional<ChancesWanted> chances;
+  bool reports_progress = false;  // Sends an update when it gets a slot, and after each chunk of the prompt.
+  std::optional<int> slot;        // Waits for this one.
 };
 
 // The prompt leaves no room for a reply. Each API has its own wording for this, which clients match.
@@ -35,7 +46,7 @@ class ContextOverflow : public Error {
 };
 
 struct SourceStats {
-  std::string name;  // "history", "recycle" or "draft-model".
+  std::string name;  // Such as "history" or "mtp".
   int drafted = 0;
   int accepted = 0;
 };
@@ -49,6 +60,7 @@ struct PositionStats {
 struct Stats {
   int cached_tokens = 0;  // Of the prompt, reused.
   int prompt_tokens = 0;  // Of the prompt, computed now.
+  int unread_tokens = 0;  // Of those, still to be computed.
   double prompt_ms = 0;   // Up to the first token of the reply.
   int reply_tokens = 0;
   double reply_ms = 0;                   // From the first token to the last.
@@ -73,7 +85,25 @@ struct Activity {
   int64_t busy_slots = 0;  // Summed over the passes.
 };
 
-enum class StopReason { kEndOfTurn, kStopString, kLength, kFailure };
+struct SlotStatus {
+  bool busy = false;
+  // The rest is about the running request, or else the last one.
+  int64_t task = -1;  // Requests are numbered as they start.
+  int owner = 0;
+  int tokens = 0;  // Of the prompt and the reply, read so far.
+  int reply_tokens = 0;
+  int max_tokens = 0;
+  bool speculates = false;
+  SamplingParams sampling;
+};
+
+// What a slot's file holds.
+struct SlotFile {
+  int tokens = 0;
+  int64_t bytes = 0;
+};
+
+enum class StopReason { kEndOfTurn, kStopString, kLength, kLoop, kFailure };
 
 struct Ending {
   StopReason reason;
@@ -81,12 +111,20 @@ struct Ending {
   int slot = 0;
 };
 
+inline constexpr int kNotDrafted = -1;
+
 // What a request has produced since the last update.
 struct Update {
   std::vector<Token> tokens;
+  std::vector<int> sources;           // For each token, its index in `stats.sources`, or kNotDrafted.
+  std::vector<TokenChances> chances;  // For each token, if they were asked for.
   std::string text;  // Never ends inside a character or a possible stop string; may hold invalid UTF-8.
   Stats stats;       // Of the whole request so far.
   std::optional<Ending> ending;
+
+  void append(const Update& later);
+  // Empties the lists and the text, and keeps their memory.
+  void clear();
 };
 
 }  // namespace gallop
