@@ -32,6 +32,7 @@ dependencies:
   - pip
   - pytest
   - openai
+  - anthropic
   - pytorch-cpu
   - transformers
   - tokenizers
