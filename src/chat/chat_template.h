@@ -11,6 +11,7 @@
 namespace gallop {
 
 namespace jinja {
+class Dict;
 struct Program;
 class Text;
 }  // namespace jinja
@@ -28,11 +29,14 @@ class ChatTemplate {
   // The prompt's tokens, with exactly one BOS where the model wants one. A control token spelled inside `variables`
   // stays plain text.
   std::vector<Token> encode(const Json& variables) const;
+
+  // The two halves of encode(), for a caller that says itself which text is quoted.
+  jinja::Text run(jinja::Dict variables) const;
+  std::vector<Token> tokenize(const jinja::Text& prompt) const;
+
   const std::string& source() const { return source_; }
 
  private:
-  jinja::Text run(const Json& variables) const;
-
   std::string source_;
   const Tokenizer* tokenizer_;
   std::shared_ptr<const jinja::Program> program_;

@@ -28,6 +28,12 @@ bool overlaps(std::span<const ByteRange> ranges, ByteRange wanted) {
   return range != ranges.end() && range->begin < wanted.end;
 }
 
+// Other user-defined tokens, such as runs of spaces, are ordinary text to the model.
+bool is_tag(std::string_view spelling) {
+  return (spelling.starts_with('<') && spelling.ends_with('>')) ||
+         (spelling.starts_with('[') && spelling.ends_with(']'));
+}
+
 std::string describe(std::string_view piece) { return piece.empty() ? "unused" : std::format("{:?}", piece); }
 
 }  // namespace
@@ -103,8 +109,10 @@ std::optional<std::string> Tokenizer::difference_from(const Tokenizer& other) co
 
 Token Tokenizer::special_at(std::string_view text, size_t position, const EncodeOptions& options) const {
   return specials_->match(text.substr(position), [&](Token token) {
-    if (!is_control(token)) return true;
-    return options.parse_special && !overlaps(options.quoted, {position, position + piece(token).size()});
+    const std::string_view spelling = piece(token);
+    if (is_control(token) && !options.parse_special) return false;
+    if (!is_control(token) && !is_tag(spelling)) return true;
+    return !overlaps(options.quoted, {position, position + spelling.size()});
   });
 }
 

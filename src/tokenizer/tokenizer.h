@@ -23,7 +23,7 @@ struct ByteRange {
 struct EncodeOptions {
   bool add_special = false;   // Add BOS and EOS where the model asks for them.
   bool parse_special = true;  // Read the spelling of a control token as that token.
-  // Parts of the text, in order, that no control token may overlap.
+  // Parts of the text, in order, that no control token may overlap, nor a user-defined tag such as <think>.
   std::span<const ByteRange> quoted = {};
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <ranges>
 #include <vector>
 
@@ -15,6 +16,12 @@ constexpr auto kNfc = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_
 // Text below U+0300, the first combining mark, is normal already.
 bool may_need_normalising(std::string_view text) {
   return std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0xCC; });
+}
+
+bool may_become_character(std::string_view bytes) {
+  const size_t announced = std::countl_one(static_cast<unsigned char>(bytes.front()));
+  return bytes.size() < announced && announced <= 4 &&
+         std::ranges::all_of(bytes.substr(1), [](char byte) { return (byte & 0xC0) == 0x80; });
 }
 
 std::vector<int32_t> decompose(std::string_view text) {
@@ -71,6 +78,19 @@ void append_utf8(std::string& text, char32_t code) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   const auto size = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
   text.append(reinterpret_cast<const char*>(bytes.data()), size);
+}
+
+std::string Utf8Stream::feed(std::string_view bytes) {
+  std::string text;
+  std::string_view rest = unfinished_.append(bytes);
+  while (!rest.empty()) {
+    const Character character = first_character(rest);
+    if (!character.valid() && may_become_character(rest)) break;
+    text += character.valid() ? rest.substr(0, character.size) : "\uFFFD";
+    rest.remove_prefix(character.size);
+  }
+  unfinished_.erase(0, unfinished_.size() - rest.size());
+  return text;
 }
 
 std::string to_nfc(std::string_view text) {

@@ -24,6 +24,15 @@ std::string_view first_run(std::string_view text);
 
 void append_utf8(std::string& text, char32_t code);
 
+// Makes valid UTF-8 of bytes that come in pieces. A character waits for its last byte, and a stray byte becomes U+FFFD.
+class Utf8Stream {
+ public:
+  std::string feed(std::string_view bytes);
+
+ private:
+  std::string unfinished_;
+};
+
 // Normalisation Form C. Stray bytes pass through.
 std::string to_nfc(std::string_view text);
 

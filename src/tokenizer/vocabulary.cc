@@ -42,6 +42,10 @@ constexpr std::array kEndSpellings = {"<|im_end|>"sv,
                                       "<end_of_utterance>"sv,
                                       "<｜end▁of▁sentence｜>"sv};
 
+// Some files mark these as control tokens, which have no text. But grammars and the reply's parser must read them.
+constexpr std::array kReplyTags = {"<think>"sv,  "</think>"sv,    "[THINK]"sv,
+                                   "[/THINK]"sv, "<tool_call>"sv, "</tool_call>"sv};
+
 bool spells_an_end(std::string_view spelling, TokenKind kind) {
   // As a normal token, this one is HTML that the merges happen to reach.
   if (spelling == "</s>") return kind != TokenKind::kNormal;
@@ -111,6 +115,7 @@ void Vocabulary::add(std::string_view spelling, TokenKind kind, Unescape unescap
   }
   const bool ends = spells_an_end(spelling, kind);
   if (ends) kind = TokenKind::kControl;
+  if (kind == TokenKind::kControl && std::ranges::contains(kReplyTags, spelling)) kind = TokenKind::kUserDefined;
   if (spelling.empty() || spells_padding(spelling, size())) kind = TokenKind::kPadding;
 
   const size_t offset = pieces_.size();

@@ -136,8 +136,22 @@ class JsonWriter {
 
  private:
   void write_string(const Text& text) {
-    const auto escape = [&](std::string_view character) { return json_escape(character, style_.ascii_only); };
-    out_.append("\"").append(rewrite_characters(text, escape)).append("\"");
+    const auto is_plain = [&](unsigned char byte) {
+      return byte >= ' ' && byte != '"' && byte != '\\' && (byte < 0x7F || !style_.ascii_only);
+    };
+    out_.append("\"");
+    for (std::string_view rest = text.view(); !rest.empty();) {
+      Budget::spend(1);
+      std::string_view part(rest.begin(), std::ranges::find_if_not(rest, is_plain));
+      if (part.empty()) {
+        part = rest.substr(0, first_character(rest).size);
+        out_.append(json_escape(part, style_.ascii_only), text.is_quoted(part));
+      } else {
+        out_.append_part(text, part);
+      }
+      rest.remove_prefix(part.size());
+    }
+    out_.append("\"");
   }
 
   void write_dict(const Dict& dict) {

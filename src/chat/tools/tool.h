@@ -6,6 +6,8 @@
 
 namespace gallop {
 
+inline constexpr size_t kMaxToolNameSize = 256;
+
 // A function that the model may call.
 struct Tool {
   std::string name;
