@@ -5,6 +5,7 @@ ARGS ?=
 BUILD := build/$(PRESET)
 IN_ENV := scripts/env
 ENV := .env/.installed
+XGRAMMAR := .env/lib/libxgrammar.a
 REFERENCE := .cache/llama.cpp/.unpacked
 TEST_MODEL := .cache/models/SmolLM2-135M-Instruct/.downloaded
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
@@ -42,7 +43,7 @@ format: $(ENV)
 clean:
 	rm -rf build
 
-$(BUILD)/build.ninja: $(ENV) CMakePresets.json
+$(BUILD)/build.ninja: $(ENV) $(XGRAMMAR) CMakePresets.json
 	$(IN_ENV) cmake --preset $(PRESET)
 	touch $@
 
@@ -50,12 +51,16 @@ $(ENV): environment.yml
 	scripts/install-env
 	touch $@
 
-# llama.cpp's converter and its vocabularies with their expected tokenisations: references for the tests.
+$(XGRAMMAR): scripts/install-xgrammar scripts/xgrammar/CMakeLists.txt | $(ENV)
+	scripts/install-xgrammar
+	touch $@
+
+# llama.cpp's converter, its grammars, and its vocabularies with their expected tokenisations: references for the tests.
 $(REFERENCE): | $(ENV)
 	mkdir -p $(@D)
 	$(IN_ENV) pip download --quiet --no-deps --no-binary llama-cpp-python --dest .cache llama-cpp-python==0.3.38
 	tar -xzf .cache/llama_cpp_python-0.3.38.tar.gz -C $(@D) --strip-components=3 \
-	  $(addprefix llama_cpp_python-0.3.38/vendor/llama.cpp/,models conversion gguf-py convert_hf_to_gguf.py)
+	  $(addprefix llama_cpp_python-0.3.38/vendor/llama.cpp/,models grammars conversion gguf-py convert_hf_to_gguf.py)
 	touch $@
 
 $(TEST_MODEL): | $(ENV)

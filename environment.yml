@@ -38,6 +38,7 @@ dependencies:
   - tokenizers
   - sentencepiece
   - jinja2
+  - jsonschema
   - gguf
   - ruff 0.16.*
   - mypy 1.20.*

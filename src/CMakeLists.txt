@@ -10,6 +10,13 @@ find_package(pcre2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(spdlog REQUIRED)
 find_package(utf8proc REQUIRED)
 
+# XGrammar installs no package file.
+find_library(XGRAMMAR_LIBRARY xgrammar REQUIRED)
+find_path(XGRAMMAR_HEADERS xgrammar/xgrammar.h REQUIRED)
+add_library(xgrammar UNKNOWN IMPORTED)
+set_target_properties(xgrammar PROPERTIES IMPORTED_LOCATION ${XGRAMMAR_LIBRARY}
+                                          INTERFACE_INCLUDE_DIRECTORIES ${XGRAMMAR_HEADERS})
+
 # A folder is one library, which sees only the layers and packages named after it.
 function(gallop_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
@@ -26,7 +33,7 @@ gallop_layer(tokenizer gallop_weights pcre2::pcre2-8-shared utf8proc::utf8proc)
 gallop_layer(kernels gallop_weights hwy::hwy)
 gallop_layer(backend gallop_kernels ggml::ggml)
 gallop_layer(models gallop_backend)
-gallop_layer(sampling gallop_kernels gallop_tokenizer)
+gallop_layer(sampling gallop_kernels gallop_tokenizer xgrammar)
 gallop_layer(draft gallop_sampling gallop_backend)
 gallop_layer(engine gallop_draft gallop_models)
 gallop_layer(chat gallop_sampling)

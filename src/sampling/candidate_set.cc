@@ -1,28 +1,43 @@
 #include "sampling/candidate_set.h"
 
+#include <bit>
+
+#include "base/error.h"
 #include "kernels/select.h"
 
 namespace gallop {
 namespace {
 
+// The most candidates that are put to the grammar one by one. Beyond this, a mask is the cheaper.
+constexpr size_t kMostAsked = 2048;
+
 bool banned(const Candidate& candidate) { return std::isinf(candidate.logit); }
 
 }  // namespace
 
-void CandidateSet::reset(std::span<const float> logits) {
+void CandidateSet::reset(std::span<const float> logits, GrammarCursor* grammar) {
   logits_ = logits;
+  grammar_ = grammar;
   adjusted_.clear();
   listed_ = false;
 }
 
+void CandidateSet::dictate(Token token) {
+  list_ = {{token, 0}};
+  listed_ = true;
+}
+
 std::span<Candidate> CandidateSet::list(size_t limit) {
   if (listed_) return list_;
-  if (limit < logits_.size()) {
+  if (grammar_) {
+    if (!list_best_permitted(limit)) list_masked(limit);
+  } else if (limit < logits_.size()) {
     list_best(limit);
   } else {
     list_all();
   }
   std::erase_if(list_, banned);
+  if (list_.empty()) fail("the grammar leaves no token to choose, after logit_bias and ignore_eos");
   listed_ = true;
   return list_;
 }
@@ -40,6 +55,41 @@ void CandidateSet::list_best(size_t count) {
   if (adjusted_.empty()) return;
   std::erase_if(list_, [&](const Candidate& candidate) { return adjusted_.contains(candidate.token); });
   for (const auto& [token, logit] : adjusted_) list_.push_back({token, logit});
+  std::ranges::partial_sort(list_, list_.begin() + count, ranks_before);
+  list_.resize(count);
+}
+
+// The model mostly wants what the grammar permits, so asking about its favourites, in order, mostly fills the list.
+bool CandidateSet::list_best_permitted(size_t count) {
+  for (size_t asked = count + count / 4; asked <= std::min(kMostAsked, logits_.size()); asked *= 8) {
+    list_best(asked);
+    size_t kept = 0;
+    for (size_t i = 0; i < asked && kept < count; ++i) {
+      if (grammar_->permits({&list_[i].token, 1})) list_[kept++] = list_[i];
+    }
+    list_.resize(kept);
+    if (kept == count) return true;
+    if (asked >= 32 && kept * 8 < asked) break;  // The grammar is narrow here, and then its mask is cheap.
+  }
+  return false;
+}
+
+void CandidateSet::list_masked(size_t count) {
+  const std::span<const uint32_t> mask = grammar_->mask();
+  list_.clear();
+  for (size_t word = 0; word < mask.size(); ++word) {
+    for (uint32_t bits = mask[word]; bits != 0; bits &= bits - 1) {
+      const size_t token = word * 32 + std::countr_zero(bits);
+      if (token < logits_.size()) list_.push_back({static_cast<Token>(token), logits_[token]});
+    }
+  }
+  for (const auto& [token, logit] : adjusted_) {
+    const auto found = std::ranges::lower_bound(list_, token, {}, &Candidate::token);
+    if (found != list_.end() && found->token == token) found->logit = logit;
+  }
+  if (count >= logits_.size()) return;
+  // In the order that list_best leaves, since later stages add up in that order.
+  count = std::min(count, list_.size());
   std::ranges::partial_sort(list_, list_.begin() + count, ranks_before);
   list_.resize(count);
 }

@@ -9,6 +9,7 @@
 
 #include "base/token.h"
 #include "sampling/filters.h"
+#include "sampling/grammar_cursor.h"
 
 namespace gallop {
 
@@ -17,8 +18,10 @@ namespace gallop {
 // the logits.
 class CandidateSet {
  public:
-  // `logits` must stay in place until the draw is over.
-  void reset(std::span<const float> logits);
+  // `logits` must stay in place until the draw is over. Tokens that `grammar` forbids are never listed.
+  void reset(std::span<const float> logits, GrammarCursor* grammar = nullptr);
+  // Makes `token` the only candidate.
+  void dictate(Token token);
 
   // Replaces the logit of each token in the map by change(logit, its value). A result of -infinity bans the token,
   // which is allowed only before there is a list.
@@ -37,7 +40,8 @@ class CandidateSet {
     }
   }
 
-  // The candidates, in no order. If they are yet to be listed, only the best `limit` are.
+  // The candidates, in no order. If they are yet to be listed, only the best `limit` are. Throws an Error if
+  // there is none.
   std::span<Candidate> list(size_t limit);
   // Keeps the first `count` of the list.
   void truncate(size_t count) { list_.resize(count); }
@@ -49,8 +53,11 @@ class CandidateSet {
 
   void list_all();
   void list_best(size_t count);
+  bool list_best_permitted(size_t count);
+  void list_masked(size_t count);
 
   std::span<const float> logits_;
+  GrammarCursor* grammar_ = nullptr;
   std::pmr::unsynchronized_pool_resource nodes_;  // So that a draw reuses the last one's memory.
   std::pmr::unordered_map<Token, float> adjusted_{&nodes_};
   std::vector<Candidate> list_;

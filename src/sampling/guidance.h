@@ -5,7 +5,7 @@
 
 namespace gallop {
 
-class Grammar;  // Made by GrammarCompiler.
+struct Grammar;  // Made by GrammarCompiler.
 
 // Watches a thought for tokens that repeat with a fixed period. Lengths are in tokens.
 struct LoopGuard {
@@ -17,7 +17,7 @@ struct LoopGuard {
   int max_period = 512;
   int min_coverage = 768;  // How long the repeating stretch must be.
   int check_interval = 32;
-  int interventions = 1;  // Thoughts closed by force in one reply; the next loop stops the reply.
+  int interventions = 1;  // With 0, a loop stops the reply. A reply has one thought, so more than 1 act as 1.
 
   // Throws an Error naming a setting that is out of range.
   void validate() const;
@@ -37,6 +37,8 @@ struct ThoughtRules {
 struct Guidance {
   std::shared_ptr<const Grammar> grammar;  // Of the whole reply, thought included.
   ThoughtRules thought;
+  // The start of the reply, if the prompt already holds it. The grammar resumes after it, or afresh if it does not fit.
+  std::string prefill;
 };
 
 }  // namespace gallop

@@ -58,43 +58,67 @@ Token noisy_argmax(std::span<const Candidate> candidates, uint64_t seed, int ind
   return best.token;
 }
 
+TokenChances chances_among(std::span<const float> logits, Token chosen, int count) {
+  const float total = kernels::log_sum_exp(logits);
+  TokenChances chances{.chosen = {chosen, logits[chosen] - total}};
+  chances.best.resize(std::min<size_t>(std::max(count, 0), logits.size()));
+  if (!chances.best.empty()) kernels::top_k(logits, chances.best);
+  for (Candidate& candidate : chances.best) candidate.logit -= total;
+  return chances;
+}
+
 }  // namespace
 
-Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt, Guidance)
-    : params_(std::move(params)), vocabulary_size_(tokenizer.size()) {
+Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt, Guidance guidance)
+    : params_(std::move(params)), vocabulary_size_(tokenizer.size()), thought_(std::move(guidance.thought), tokenizer) {
   params_.validate();
   chain_ = effective_chain(params_);
   bias_ = effective_bias(params_, tokenizer);
   if (std::ranges::contains(chain_, Stage::kPenalties)) penalties_.emplace(params_);
   if (std::ranges::contains(chain_, Stage::kDry)) dry_.emplace(params_, tokenizer);
+  if (guidance.grammar) grammar_.emplace(*guidance.grammar, tokenizer, guidance.prefill);
   for (const Token token : prompt) observe(token);
 }
 
 Token Sampler::sample(std::span<const float> logits) {
-  candidates_.reset(logits.first(std::min(logits.size(), vocabulary_size_)));
-  candidates_.adjust(bias_, std::plus<double>());
-  for (const Stage stage : chain_) run(stage);
+  if (const Token dictated = thought_.dictated({}).value_or(kNoToken); dictated != kNoToken) {
+    candidates_.dictate(dictated);
+  } else {
+    filter(logits);
+  }
   const Token token = noisy_argmax(candidates_.list(vocabulary_size_), params_.seed, index_++);
   observe(token);
+  thought_.advance(token);
+  if (grammar_) grammar_->advance(token);
   return token;
 }
 
-TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int count, bool) {
-  TokenChances result{.chosen = {chosen, logits[chosen]}, .best = std::vector<Candidate>(count)};
-  kernels::top_k(logits, result.best);
-  const float total = kernels::log_sum_exp(logits);
-  result.chosen.logit -= total;
-  for (Candidate& candidate : result.best) candidate.logit -= total;
+TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int count, bool after_sampling) {
+  if (!after_sampling) return chances_among(logits.first(std::min(logits.size(), vocabulary_size_)), chosen, count);
+  const std::span<Candidate> left = candidates_.list(vocabulary_size_);
+  std::ranges::sort(left, ranks_before);
+  const auto scores = left | std::views::transform(&Candidate::logit) | std::ranges::to<std::vector>();
+  const auto place = std::ranges::find(left, chosen, &Candidate::token) - left.begin();
+  TokenChances result = chances_among(scores, static_cast<Token>(place), count);
+  result.chosen.token = chosen;
+  for (Candidate& candidate : result.best) candidate.token = left[candidate.token].token;
   return result;
 }
 
-bool Sampler::permits(std::span<const Token>) { return true; }
+bool Sampler::permits(std::span<const Token> path) {
+  return thought_.dictated(path).has_value() && (!grammar_ || grammar_->permits(path));
+}
 
-Token Sampler::forced(std::span<const Token>) { return kNoToken; }
+Token Sampler::forced(std::span<const Token> path) {
+  const Token dictated = thought_.dictated(path).value_or(kNoToken);
+  return dictated == kNoToken && grammar_ ? grammar_->forced(path) : dictated;
+}
 
-void Sampler::end_thought() {}
-
-bool Sampler::gave_up() const { return false; }
+void Sampler::filter(std::span<const float> logits) {
+  candidates_.reset(logits.first(std::min(logits.size(), vocabulary_size_)), grammar_ ? &*grammar_ : nullptr);
+  candidates_.adjust(bias_, std::plus<double>());
+  for (const Stage stage : chain_) run(stage);
+}
 
 void Sampler::run(Stage stage) {
   if (stage == Stage::kPenalties) return penalties_->apply(candidates_);

@@ -7,9 +7,11 @@
 
 #include "base/token.h"
 #include "sampling/candidate_set.h"
+#include "sampling/grammar_cursor.h"
 #include "sampling/guidance.h"
 #include "sampling/params.h"
 #include "sampling/repetition.h"
+#include "sampling/thought.h"
 #include "tokenizer/tokenizer.h"
 
 namespace gallop {
@@ -44,13 +46,14 @@ class Sampler {
   Token forced(std::span<const Token> path);
 
   // Forces the message and the closing tag next, if the reply is inside its thought.
-  void end_thought();
+  void end_thought() { thought_.end(); }
   // Whether the loop guard wants the reply to end here.
-  bool gave_up() const;
+  bool gave_up() const { return thought_.gave_up(); }
 
   const SamplingParams& params() const { return params_; }
 
  private:
+  void filter(std::span<const float> logits);
   void run(Stage stage);
   void observe(Token token);
 
@@ -60,6 +63,8 @@ class Sampler {
   std::map<Token, float> bias_;  // With the bans that `ignore_eos` asks for.
   std::optional<Penalties> penalties_;
   std::optional<Dry> dry_;
+  Thought thought_;
+  std::optional<GrammarCursor> grammar_;
   CandidateSet candidates_;
   int index_ = 0;
 };

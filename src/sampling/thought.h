@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "sampling/guidance.h"
+#include "tokenizer/tokenizer.h"
+
+namespace gallop {
+
+// Whether `tokens` end in a loop, by the guard's window, period and coverage. A loop goes round at least twice.
+bool ends_in_loop(std::span<const Token> tokens, const LoopGuard& guard);
+
+// Follows a reply's thought, and ends it when the budget is spent or it loops.
+class Thought {
+ public:
+  // `tokenizer` must outlive this. Throws an Error if a setting is out of range.
+  Thought(ThoughtRules rules, const Tokenizer& tokenizer);
+
+  void advance(Token token);
+  // Does nothing outside the thought.
+  void end();
+  bool gave_up() const { return gave_up_; }
+
+  // The token that must follow `path`, or kNoToken if the model may choose; nothing if `path` itself defies a forced
+  // ending. This does not foresee loops.
+  std::optional<Token> dictated(std::span<const Token> path) const;
+
+ private:
+  enum class Phase { kUndecided, kThinking, kClosing, kAnswering };
+
+  struct Place {
+    Phase phase;
+    size_t matched = 0;     // Bytes of the awaited tag; or while closing, tokens of the ending.
+    int tokens = 0;         // Of the thought.
+    int missing_bytes = 0;  // Of the last character.
+    int overdue = 0;        // Tokens since the thought should have ended.
+    bool cut_short = false;
+  };
+
+  bool is_due(const Place& place) const;
+  Token dictated_at(const Place& place) const;
+  void step(Place& place, Token token) const;
+  void read(Place& place, char byte) const;
+  void guard(Token token);
+
+  ThoughtRules rules_;
+  const Tokenizer& tokenizer_;
+  std::vector<Token> ending_;  // The message and the closing tag.
+  Place place_;
+  std::vector<Token> history_;
+  bool gave_up_ = false;
+};
+
+}  // namespace gallop
