@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/program.h"
+#include "backend/snapshot.h"
 #include "base/token.h"
 #include "weights/tensor_type.h"
 
@@ -51,13 +52,13 @@ struct RuntimeOptions {
   bool repack = true;  // False leaves weights in the mapped file.
   // If set, the CPU runtime tells it what each op of each pass took.
   std::function<void(const Op& op, double ms)> on_op;
+  bool lock_weights = false;
 };
 
-// A model on a device, with the state of its sequences. One thread at a time may use it.
-class Runtime {
+// A model on a device, with the state of its sequences. One thread at a time may use it. A snapshot may leave out
+// drafts that were committed since the sequence's last pass.
+class Runtime : public Resumable {
  public:
-  virtual ~Runtime() = default;
-
   // If not, the drafts of a branch must form a chain.
   virtual bool takes_forks() const = 0;
   // Lines for the start-up log: what runs where, what it occupies, and every slow path.

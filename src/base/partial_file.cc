@@ -20,10 +20,15 @@ namespace fs = std::filesystem;
   fail("cannot write {}: {}", path.string(), std::generic_category().message(code));
 }
 
-int open_locked(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+int open_locked(const fs::path& path, FileLock::IfHeld if_held, bool is_private) {
+  const int descriptor =
+      open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, is_private ? 0600 : 0666);
   if (descriptor < 0) fail_to_write(path);
   if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
+  if (errno == EWOULDBLOCK && if_held == FileLock::IfHeld::kFail) {
+    close(descriptor);
+    fail("another process is using {}", path.parent_path().string());
+  }
   if (errno == EWOULDBLOCK) log::info("waiting for another process that holds {}", path.string());
   if (flock(descriptor, LOCK_EX) == 0) return descriptor;
   const int code = errno;
@@ -48,11 +53,12 @@ fs::path replaceable(const fs::path& path) {
 
 }  // namespace
 
-FileLock::FileLock(const fs::path& path) : descriptor_(open_locked(path)) {
+FileLock::FileLock(const fs::path& path, IfHeld if_held, bool is_private)
+    : descriptor_(open_locked(path, if_held, is_private)) {
   // Whoever held the lock may have renamed or removed the file meanwhile.
   while (!still_names(path, descriptor_)) {
     close(descriptor_);
-    descriptor_ = open_locked(path);
+    descriptor_ = open_locked(path, if_held, is_private);
   }
 }
 
@@ -61,14 +67,14 @@ FileLock::~FileLock() { close(descriptor_); }
 PartialFile::PartialFile(const fs::path& destination, Mode mode)
     : destination_(replaceable(destination)),
       path_(destination.string() + ".incomplete"),
-      lock_(path_),
+      lock_(path_, FileLock::IfHeld::kWait, mode == Mode::kPrivate),
       mode_(mode),
       size_(fs::file_size(path_)) {
-  if (mode == Mode::kFresh) clear();
+  if (mode != Mode::kResume) clear();
 }
 
 PartialFile::~PartialFile() {
-  if (!committed_ && (mode_ == Mode::kFresh || size_ == 0)) unlink(path_.c_str());
+  if (!committed_ && (mode_ != Mode::kResume || size_ == 0)) unlink(path_.c_str());
 }
 
 void PartialFile::append(std::span<const std::byte> bytes) {

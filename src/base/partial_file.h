@@ -4,13 +4,16 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string_view>
 
 namespace gallop {
 
-// Holds a file, which it creates if need be, against other processes. Waits while another one holds it.
+// Holds a file, which it creates if need be, against other processes.
 class FileLock {
  public:
-  explicit FileLock(const std::filesystem::path& path);
+  enum class IfHeld { kWait, kFail };
+
+  explicit FileLock(const std::filesystem::path& path, IfHeld if_held = IfHeld::kWait, bool is_private = false);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
@@ -24,8 +27,9 @@ class FileLock {
 // A file that is written as DESTINATION.incomplete, by one process at a time, and takes its name only when whole.
 class PartialFile {
  public:
-  // kResume starts from what an earlier attempt left, and leaves its own bytes for the next one.
-  enum class Mode { kFresh, kResume };
+  // kResume starts from what an earlier attempt left, and leaves its own bytes for the next one. kPrivate is as
+  // kFresh, for a file that only its owner may read.
+  enum class Mode { kFresh, kResume, kPrivate };
 
   PartialFile(const std::filesystem::path& destination, Mode mode);
   ~PartialFile();
@@ -34,6 +38,7 @@ class PartialFile {
   uint64_t size() const { return size_; }
 
   void append(std::span<const std::byte> bytes);
+  void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
   void clear();
   void commit();
 

@@ -20,25 +20,21 @@ class BlockDrafter final : public Drafter {
         parents_(std::from_range, std::views::iota(-1, rows_ - 1)),
         inputs_(network.inputs),
         head_(make_block_head(network, setting)),
-        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)) {
-    for (int sequence = 0; sequence < setting.sequences; ++sequence) {
-      sequences_.push_back({FeatureQueue(*runtime_, sequence, network.features, setting.vocabulary, setting.window),
-                            std::vector<Token>(rows_, network.mask)});
-    }
-  }
+        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)),
+        queues_(*runtime_, setting, network.features, setting.vocabulary),
+        sequences_(setting.sequences, {std::vector<Token>(rows_, network.mask)}) {}
 
   std::string_view name() const override { return name_; }
   Stride stride() const override { return Stride::kBlock; }
   bool reads_features() const override { return true; }
-  int backlog(const Draft& draft) const override { return std::max(0, sequences_[draft.sequence].queue.size() - 1); }
+  int backlog(const Draft& draft) const override { return std::max(0, queues_[draft.sequence].size() - 1); }
 
   void propose(std::span<Draft* const> drafts, int source) override {
     starting_.clear();
     for (const Draft* draft : drafts) {
       if (draft->frontier.front() != TokenTree::kRoot) continue;
-      Sequence& sequence = sequences_[draft->sequence];
-      sequence.guesses = 0;
-      if (sequence.queue.reaches(draft->context)) starting_.push_back(draft);
+      sequences_[draft->sequence].guesses = 0;
+      if (queues_[draft->sequence].reaches(draft->context)) starting_.push_back(draft);
     }
     for (const std::span<const Draft* const> together : starting_ | std::views::chunk(kMaxPassRows / rows_)) {
       read_contexts(together);
@@ -52,15 +48,15 @@ class BlockDrafter final : public Drafter {
   }
 
   void observe(const PassReport& report) override {
-    sequences_[report.sequence].queue.observe(report);
+    queues_[report.sequence].observe(report);
     head_->observe(report);
   }
 
-  void truncate(int sequence, int length) override { sequences_[sequence].queue.truncate(length); }
+  void truncate(int sequence, int length) override { queues_[sequence].truncate(length); }
+  Resumable* state() override { return &queues_; }
 
  private:
   struct Sequence {
-    FeatureQueue queue;
     std::vector<Token> block;
     int guesses = 0;  // The rows that the head holds for this step.
   };
@@ -68,7 +64,7 @@ class BlockDrafter final : public Drafter {
   void read_contexts(std::span<const Draft* const> drafts) {
     branches_.clear();
     for (const Draft* draft : drafts) {
-      branches_.push_back(sequences_[draft->sequence].queue.take(kMaxPassRows / static_cast<int>(drafts.size())));
+      branches_.push_back(queues_[draft->sequence].take(kMaxPassRows / static_cast<int>(drafts.size())));
     }
     runtime_->verify(branches_);
   }
@@ -94,6 +90,7 @@ class BlockDrafter final : public Drafter {
   std::vector<float> inputs_;
   std::unique_ptr<BlockHead> head_;
   std::unique_ptr<Runtime> runtime_;
+  FeatureQueues queues_;
   std::vector<Sequence> sequences_;
   std::vector<const Draft*> starting_;
   std::vector<Branch> branches_;

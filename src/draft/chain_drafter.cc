@@ -18,18 +18,16 @@ class ChainDrafter final : public Drafter {
         vocabulary_(std::min(setting.vocabulary, embedded_tokens(network.program))),
         width_(network.program.logits.width),
         head_(std::move(network.head), setting.vocabulary, setting.pool),
-        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)) {
-    if (network.encoder) encoder_ = make_cpu_runtime(std::move(*network.encoder), {1, kMaxPassRows}, setting.pool);
-    for (int sequence = 0; sequence < setting.sequences; ++sequence) {
-      sequences_.push_back(
-          {FeatureQueue(*runtime_, sequence, network.features, vocabulary_, setting.window, encoder_.get())});
-    }
-  }
+        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)),
+        encoder_(network.encoder ? make_cpu_runtime(std::move(*network.encoder), {1, kMaxPassRows}, setting.pool)
+                                 : nullptr),
+        queues_(*runtime_, setting, network.features, vocabulary_, encoder_.get()),
+        sequences_(setting.sequences) {}
 
   std::string_view name() const override { return name_; }
   Stride stride() const override { return Stride::kOneLevel; }
   bool reads_features() const override { return true; }
-  int backlog(const Draft& draft) const override { return std::max(0, sequences_[draft.sequence].queue.size() - 1); }
+  int backlog(const Draft& draft) const override { return std::max(0, queues_[draft.sequence].size() - 1); }
 
   void propose(std::span<Draft* const> drafts, int source) override {
     answered_.clear();
@@ -53,22 +51,23 @@ class ChainDrafter final : public Drafter {
   }
 
   void observe(const PassReport& report) override {
-    sequences_[report.sequence].queue.observe(report);
+    queues_[report.sequence].observe(report);
     head_.observe(report);
   }
 
-  void truncate(int sequence, int length) override { sequences_[sequence].queue.truncate(length); }
+  void truncate(int sequence, int length) override { queues_[sequence].truncate(length); }
+  Resumable* state() override { return &queues_; }
 
  private:
   struct Sequence {
-    FeatureQueue queue;
     GrowingTree tree;
     std::vector<float> results;  // Of the root, and then of each node in `tree`.
     std::vector<float> inputs;
   };
 
   bool add_branch(const Draft& draft, int most_rows) {
-    auto& [queue, tree, results, inputs] = sequences_[draft.sequence];
+    FeatureQueue& queue = queues_[draft.sequence];
+    auto& [tree, results, inputs] = sequences_[draft.sequence];
     if (draft.frontier.front() == TokenTree::kRoot) {
       tree.clear();
       results.clear();
@@ -93,6 +92,7 @@ class ChainDrafter final : public Drafter {
   size_t width_;
   DraftHead head_;
   std::unique_ptr<Runtime> runtime_, encoder_;
+  FeatureQueues queues_;
   std::vector<Sequence> sequences_;
   std::vector<Draft*> answered_;
   std::vector<Branch> branches_;

@@ -49,6 +49,11 @@ DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool)
   store_admitted();
 }
 
+size_t DraftHead::most_bytes(const Head& head) {
+  const Tensor& tensor = head.matrix.tensor;
+  return byte_size(trimmed_type(tensor), tensor.columns()) * std::min<size_t>(tensor.rows(), kMostCommon + kMostAdded);
+}
+
 bool DraftHead::admit(Token token) {
   if (token >= std::ssize(outputs_) || outputs_[token] < 0 || admitted_[token]) return false;
   admitted_[token] = true;

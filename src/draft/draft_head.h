@@ -19,6 +19,8 @@ class DraftHead {
   DraftHead(const DraftHead&) = delete;
   DraftHead& operator=(const DraftHead&) = delete;
 
+  static size_t most_bytes(const Head& head);
+
   void observe(const PassReport& report);
 
   // Scores the first `rows` results of a drafter's program.

@@ -10,7 +10,7 @@
 #include "base/thread_pool.h"
 #include "base/token.h"
 #include "draft/token_tree.h"
-#include "sampling/params.h"
+#include "sampling/sampler.h"
 
 namespace gallop {
 
@@ -21,7 +21,8 @@ struct DraftRequest {
   const SamplingParams* sampling = nullptr;
   int reply_index = 0;  // Of the token after the root.
   int max_depth = 0;
-  int owner = 0;  // A drafter may recall only the text of the same owner.
+  int owner = 0;             // A drafter may recall only the text of the same owner.
+  Sampler* guide = nullptr;  // If there is one, it knows which tokens the reply's grammar permits or forces.
 };
 
 struct Draft : DraftRequest {
@@ -76,6 +77,8 @@ class Drafter {
   virtual void observe(const PassReport& report) = 0;
   // The target has forgotten all but the first `length` tokens of a sequence.
   virtual void truncate(int /*sequence*/, int /*length*/) {}
+  // What it cannot work out again from the text alone, and so must keep with the target's checkpoints; or null.
+  virtual Resumable* state() { return nullptr; }
 };
 
 inline constexpr int kNoWindow = std::numeric_limits<int>::max();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weights/byte_writer.h"
+
 namespace gallop {
 namespace {
 
@@ -24,10 +26,15 @@ bool FeatureQueue::reaches(std::span<const Token> context) const {
 }
 
 void FeatureQueue::observe(const PassReport& report) {
+  const auto token_after = [&](int position) {
+    return report.context[position + 1] < vocabulary_ ? report.context[position + 1] : 0;
+  };
   int position = report.read - static_cast<int>(report.features.size());
+  // A text that was resumed may go on otherwise than it did when its last row was queued.
+  if (size() > 0 && positions_.back() < position) tokens_.back() = token_after(positions_.back());
   for (const std::span features : report.features) {
-    const Token next = report.context[position + 1];
-    push(position++, next < vocabulary_ ? next : 0, features.subspan(range_.first, range_.width));
+    push(position, token_after(position), features.subspan(range_.first, range_.width));
+    ++position;
   }
   if (size() <= kMostWaiting) return;
   if (!report.resting) return read_all_but(1);
@@ -70,6 +77,34 @@ void FeatureQueue::truncate(int length) {
   forget_spares();
 }
 
+// The last row waits, as its token is the first that the next text may change.
+Snapshot FeatureQueue::save() {
+  read_all_but(1);
+  Snapshot snapshot = runtime_.save(sequence_);
+  ByteWriter notes;
+  notes.list(positions_);
+  notes.list(features_);
+  snapshot.notes = std::move(notes.bytes);
+  return snapshot;
+}
+
+void FeatureQueue::restore(const Snapshot& snapshot) {
+  truncate(0);
+  if (snapshot.notes.empty()) return;
+  ByteReader notes(std::as_bytes(std::span(snapshot.notes)));
+  std::vector positions = notes.list<int>();
+  std::vector features = notes.list<float>();
+  const auto waiting = std::ssize(positions) - snapshot.length;
+  const bool is_sound = waiting * range_.width == std::ssize(features) && std::ranges::is_sorted(positions) &&
+                        (positions.empty() || positions.front() >= 0);
+  // A checkpoint from a run with a wider window does not fit.
+  if (!is_sound || std::ssize(positions) > window_) return;
+  runtime_.restore(sequence_, snapshot);
+  positions_ = std::move(positions);
+  features_ = std::move(features);
+  tokens_.resize(waiting);
+}
+
 Branch FeatureQueue::take(int most) {
   read_all_but(most);
   const Branch all = branch(size());
@@ -101,6 +136,14 @@ void FeatureQueue::read_all_but(int kept) {
     const int count = std::min(kMaxPassRows, size() - kept);
     runtime_.verify({{branch(count)}});
     drop(count);
+  }
+}
+
+FeatureQueues::FeatureQueues(Runtime& runtime, const DrafterSetting& setting, FeatureRange range, int vocabulary,
+                             Runtime* encoder)
+    : runtime_(runtime) {
+  for (int sequence = 0; sequence < setting.sequences; ++sequence) {
+    queues_.emplace_back(runtime, sequence, range, vocabulary, setting.window, encoder);
   }
 }
 

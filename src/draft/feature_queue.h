@@ -26,6 +26,9 @@ class FeatureQueue {
 
   void observe(const PassReport& report);
   void truncate(int length);
+  Snapshot save();
+  // An empty snapshot empties the queue.
+  void restore(const Snapshot& snapshot);
 
   // A branch that reads the whole queue, for the caller to run at once. It has at most `most` rows: the queue reads
   // the others itself.
@@ -51,6 +54,23 @@ class FeatureQueue {
   // Copies of the last rows, made only as the window comes to its end.
   std::vector<Token> spare_tokens_;
   std::vector<float> spare_features_;
+};
+
+// One queue for each sequence.
+class FeatureQueues final : public Resumable {
+ public:
+  FeatureQueues(Runtime& runtime, const DrafterSetting& setting, FeatureRange range, int vocabulary,
+                Runtime* encoder = nullptr);
+
+  auto& operator[](this auto& self, int sequence) { return self.queues_[sequence]; }
+
+  const SnapshotMemory& memory() const override { return runtime_.memory(); }
+  Snapshot save(int sequence) override { return queues_[sequence].save(); }
+  void restore(int sequence, const Snapshot& snapshot) override { queues_[sequence].restore(snapshot); }
+
+ private:
+  Runtime& runtime_;
+  std::vector<FeatureQueue> queues_;
 };
 
 }  // namespace gallop

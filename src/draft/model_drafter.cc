@@ -12,12 +12,11 @@ namespace {
 
 // A drafter that is far behind skips to this many tokens before the end, so that catching up has a bounded cost.
 constexpr int kRestartTokens = 768;
-constexpr int kWindow = 4096;  // Beyond this, attention would cost more than it tells.
 
 class ModelDrafter final : public Drafter {
  public:
   ModelDrafter(Program program, int trained_context, const DrafterSetting& setting)
-      : window_(std::clamp(std::min(trained_context, setting.window), 4 * kMaxDrafts, kWindow)),
+      : window_(std::clamp(std::min(trained_context, setting.window), 4 * kMaxDrafts, kDraftModelWindow)),
         vocabulary_(std::min(setting.vocabulary, embedded_tokens(program))),
         head_(detach_head(program), vocabulary_, setting.pool),
         runtime_(make_cpu_runtime(std::move(program), setting.runtime(setting.sequences * window_), setting.pool)),

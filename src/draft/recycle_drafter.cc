@@ -14,9 +14,16 @@ namespace {
 constexpr int kIndexBits = 17;
 constexpr int kMemory = 8;  // An entry is the mean of about this many rows.
 
+struct Cue {
+  int owner;
+  Token previous, token;
+
+  bool operator==(const Cue&) const = default;
+};
+
 // Candidates here hold probabilities.
 struct alignas(64) Entry {
-  uint64_t key;
+  Cue cue;
   int rows;
   std::array<Candidate, kFavourites> favourites;
 
@@ -36,11 +43,6 @@ struct alignas(64) Entry {
   }
 };
 
-// Token ids have at most 24 bits.
-uint64_t key_of(int owner, Token previous, Token token) {
-  return static_cast<uint64_t>(owner) << 49 | static_cast<uint64_t>(previous + 2) << 24 | token;
-}
-
 class RecycleDrafter final : public Drafter {
  public:
   std::string_view name() const override { return "recycle"; }
@@ -50,8 +52,8 @@ class RecycleDrafter final : public Drafter {
       for (const int node : draft->frontier) {
         std::array<Token, 2> pair = {kNoToken, kNoToken};
         draft->tree.tail(draft->context, node, pair);
-        if (!offer(*draft, node, source, key_of(draft->owner, pair[0], pair[1]), true)) {
-          offer(*draft, node, source, key_of(draft->owner, kNoToken, pair[1]), false);
+        if (!offer(*draft, node, source, Cue{draft->owner, pair[0], pair[1]}, true)) {
+          offer(*draft, node, source, Cue{draft->owner, kNoToken, pair[1]}, false);
         }
       }
     }
@@ -59,21 +61,25 @@ class RecycleDrafter final : public Drafter {
 
   void observe(const PassReport& report) override {
     for (const VerifiedRow& row : report.rows) {
-      for (const uint64_t key :
-           {key_of(report.owner, row.previous, row.token), key_of(report.owner, kNoToken, row.token)}) {
-        Entry& entry = entry_for(key);
-        if (entry.key != key) entry = {key};
+      for (const Cue cue : {Cue{report.owner, row.previous, row.token}, Cue{report.owner, kNoToken, row.token}}) {
+        Entry& entry = entry_for(cue);
+        if (entry.rows == 0 || entry.cue != cue) entry = {cue};
         entry.add(row.favourites);
       }
     }
   }
 
  private:
-  Entry& entry_for(uint64_t key) const { return index_.data<Entry>()[key * 0x9E3779B97F4A7C15 >> (64 - kIndexBits)]; }
+  Entry& entry_for(Cue cue) const {
+    uint64_t hash = 0;
+    for (const int part : {cue.owner, cue.previous, cue.token})
+      hash = (std::rotl(hash, 23) + part + 2) * 0x9E3779B97F4A7C15;
+    return index_.data<Entry>()[hash >> (64 - kIndexBits)];
+  }
 
-  bool offer(Draft& draft, int node, int source, uint64_t key, bool of_pair) const {
-    const Entry& entry = entry_for(key);
-    if (entry.key != key) return false;
+  bool offer(Draft& draft, int node, int source, Cue cue, bool of_pair) const {
+    const Entry& entry = entry_for(cue);
+    if (entry.rows == 0 || entry.cue != cue) return false;
     std::array candidates = entry.favourites;
     float mass = 0;
     for (Candidate& each : candidates) mass += std::exchange(each.logit, std::log(each.logit + 1e-9F));

@@ -27,7 +27,7 @@ void TokenTree::offer(int parent, Token token, int source, Offer offer) {
     nodes_.push_back({token, parent, kNone, nodes_[parent].first_child, nodes_[parent].depth + 1});
     nodes_[parent].first_child = node;
   }
-  if (Offer& standing = nodes_[node].offers[source]; standing.chance == 0) standing = offer;
+  if (Offer& standing = nodes_[node].offers[source]; standing.chance == 0 && !nodes_[node].barred) standing = offer;
 }
 
 void TokenTree::update_reach() {

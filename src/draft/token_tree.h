@@ -9,7 +9,7 @@
 
 namespace gallop {
 
-inline constexpr int kMaxSources = 4;
+inline constexpr int kMaxSources = 5;
 inline constexpr int kOfferKinds = 32;
 
 // One source's claim that a token comes next.
@@ -33,6 +33,8 @@ class TokenTree {
     uint8_t consulted = 0;  // A bit for each source that has been asked what follows.
     float chance = 1;       // Of being right if the parent is.
     float reach = 1;        // Of being right, with all its ancestors.
+    bool vetted = false;    // The grammar has been asked about it.
+    bool barred = false;    // And it said no.
 
     int best_source() const;
     bool has_consulted(int source) const { return (consulted >> source & 1) != 0; }
@@ -60,6 +62,8 @@ class TokenTree {
   // Fills `out`, from its end, with the tokens that lead to `node`, and returns the part that was filled. `context`
   // ends with the root.
   std::span<const Token> tail(std::span<const Token> context, int node, std::span<Token> out) const;
+  // The same for the tokens below the root alone.
+  std::span<const Token> path(int node, std::span<Token> out) const { return tail({}, node, out); }
 
  private:
   std::vector<Node> nodes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/memory.h"
 #include "kernels/select.h"
 
 namespace gallop {
@@ -45,6 +46,43 @@ void Decoder::truncate(Slot& slot, int length) {
   speculator_.truncate(slot.sequence, static_cast<int>(slot.cached.size()));
 }
 
+std::vector<Resumable*> Decoder::parts() const {
+  std::vector<Resumable*> all = {&runtime_};
+  for (const Source& source : speculator_.sources()) {
+    if (Resumable* state = source.drafter->state()) all.push_back(state);
+  }
+  return all;
+}
+
+std::vector<const SnapshotMemory*> Decoder::memories() const {
+  return {std::from_range, parts() | std::views::transform([](const Resumable* part) { return &part->memory(); })};
+}
+
+Checkpoint Decoder::save(Slot& slot) {
+  Checkpoint checkpoint{slot.owner};
+  checkpoint.parts.push_back(runtime_.save(slot.sequence));
+  const int length = checkpoint.parts.front().length;
+  checkpoint.tokens.assign_range(std::span(slot.cached).first(length));
+  // A drafter's part may not be longer than the target's.
+  if (length < std::ssize(slot.cached)) speculator_.truncate(slot.sequence, length);
+  for (Resumable* part : parts() | std::views::drop(1)) checkpoint.parts.push_back(part->save(slot.sequence));
+  return checkpoint;
+}
+
+void Decoder::restore(Slot& slot, const Checkpoint& checkpoint, int length) {
+  speculator_.truncate(slot.sequence, slot.observed);
+  // A state that rewinds may hold far more than is wanted, and more than the context has room for.
+  Snapshot wanted = checkpoint.parts.front();
+  wanted.length = length;
+  wanted.pages.resize(divide_up(length, kPageTokens));
+  runtime_.restore(slot.sequence, wanted);
+  for (const auto [part, snapshot] : std::views::zip(parts(), checkpoint.parts) | std::views::drop(1)) {
+    part->restore(slot.sequence, snapshot);
+  }
+  slot.cached.assign_range(std::span(checkpoint.tokens).first(length));
+  speculator_.truncate(slot.sequence, length);
+}
+
 Load Decoder::gather(std::span<Slot* const> slots, int room) {
   passengers_.clear();
   branches_.clear();
@@ -53,7 +91,8 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
   int prompt_rows = std::min(kMaxPassRows - load.replies, load.replies > 0 ? kSharedPromptRows : kMaxPassRows);
   for (Slot* slot : slots) {
     Job& job = *slot->job;
-    const int rows = slot->is_replying() ? 1 : std::min<int>(prompt_rows, slot->unread().size());
+    const auto stop = slot->marks.empty() ? job.context().size() : *slot->marks.begin();
+    const int rows = slot->is_replying() ? 1 : std::min<int>(prompt_rows, stop - slot->cached.size());
     if (rows == 0) continue;
     if (!slot->is_replying()) prompt_rows -= rows;
     load.rows += rows;
@@ -64,7 +103,7 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
 
     branches_.back().wants_features = slot->is_replying() || (job.max_draft() > 0 && speculator_.wants_features());
     slot->proposal.reset({slot->sequence, job.context(), &job.sampling(), job.stats().reply_tokens,
-                          slot->is_replying() ? std::min(room, job.max_draft()) : 0, job.owner()});
+                          slot->is_replying() ? std::min(room, job.max_draft()) : 0, job.owner(), job.guide()});
     if (slot->proposal.draft.max_depth > 0) proposals_.push_back(&slot->proposal);
   }
   return load;
@@ -82,7 +121,7 @@ void Decoder::settle(Slot& slot, const Branch& branch, const Logits& logits) {
   } else if (slot.unread().empty()) {
     job.end(StopReason::kLength);
   }
-  if (!speculator_.sources().empty() && !slot.cached.empty() && !slot.unread().empty()) {
+  if (!speculator_.sources().empty() && !job.has_bad_state() && !slot.unread().empty()) {
     report(slot, certain, branch.wants_logits, logits);
   }
   if (branch.wants_logits || job.ended()) job.publish();
@@ -100,12 +139,7 @@ void Decoder::walk(Slot& slot, const Logits& logits) {
   }
   job.stats().count_step_with_drafts(depth);
   for (int node = TokenTree::kRoot; !job.ended();) {
-    const std::span row = logits.row(1 + proposal.index_of(node));
-    if (!kernels::all_finite(row)) {
-      job.end(StopReason::kFailure, "the model's logits are not finite; its file may be damaged");
-      return truncate(slot, 0);
-    }
-    const Token token = job.emit(row);
+    const Token token = job.emit(logits.row(1 + proposal.index_of(node)));
     if (token == kNoToken) break;
     speculator_.learn(proposal.draft, node, token);
     node = tree.child(node, token);

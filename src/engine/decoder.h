@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,10 @@ struct Slot {
   int64_t started = 0;        // The number of the last job to start here.
   std::unique_ptr<Job> job;
   Proposal proposal;
+  std::set<int> marks;           // The lengths at which a pass must stop, for a checkpoint.
+  std::vector<Token> last_text;  // What it held when its last job left.
 
+  std::span<const Token> text() const { return job ? job->context() : last_text; }
   std::span<const Token> unread() const { return job->context().subspan(cached.size()); }
   bool is_replying() const { return job->stats().reply_tokens > 0 && unread().size() == 1; }
 };
@@ -37,7 +41,14 @@ class Decoder {
   // Forgets all but at most `length` tokens.
   void truncate(Slot& slot, int length);
 
+  // Those of the parts of a checkpoint.
+  std::vector<const SnapshotMemory*> memories() const;
+  Checkpoint save(Slot& slot);
+  // The slot then holds the first `length` tokens of the checkpoint. Drafters keep what they have `observed`.
+  void restore(Slot& slot, const Checkpoint& checkpoint, int length);
+
  private:
+  std::vector<Resumable*> parts() const;
   Load gather(std::span<Slot* const> slots, int room);
   void settle(Slot& slot, const Branch& branch, const Logits& logits);
   void walk(Slot& slot, const Logits& logits);

@@ -1,13 +1,20 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <mutex>
 
+#include "backend/cpu/cpu_runtime.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/text.h"
+#include "engine/cache/slot_file.h"
 #include "engine/measure.h"
+#include "engine/memory_plan.h"
 #include "engine/runtime_choice.h"
 #include "engine/scheduler.h"
+#include "engine/self_check.h"
 #include "engine/sources.h"
+#include "weights/digest.h"
 
 namespace gallop {
 namespace {
@@ -22,7 +29,7 @@ ModelInfo describe_model(const Gguf& file, const Model& model, const Tokenizer& 
       .name = std::string(file.find<std::string_view>("general.name").value_or(file.path().stem().native())),
       .chat_template = std::string(file.find<std::string_view>("tokenizer.chat_template").value_or("")),
       .trained_context = model.trained_context,
-      .context_size = context_size > 0 ? context_size : model.trained_context,
+      .context_size = context_size,
       .vocabulary_size = tokenizer.size(),
       .embedding_width = model.embedding_width,
       .file_bytes = static_cast<int64_t>(file.file_bytes()),
@@ -36,14 +43,32 @@ ModelInfo describe_model(const Gguf& file, const Model& model, const Tokenizer& 
   return info;
 }
 
-DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& info, ThreadPool& pool) {
+DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& info, int context, ThreadPool& pool) {
   return {.sequences = options.slots,
-          .context = std::max(info.context_size, kMaxDrafts),
+          .context = std::max(context, kMaxDrafts),
           .vocabulary = info.vocabulary_size,
           .pool = pool,
           .key_type = options.draft_key_type,
           .value_type = options.draft_value_type,
           .window = options.draft_window.value_or(kNoWindow)};
+}
+
+std::unique_ptr<Runtime> make_checked_runtime(Program program, const EngineOptions& options, int context,
+                                              int vocabulary, ThreadPool& pool) {
+  std::unique_ptr<Runtime> reference;
+  if (options.uses_our_kernels()) {
+    check_kernels(program, pool);
+  } else {
+    reference = make_cpu_runtime(program, {.context = kPageTokens, .repack = false}, pool);
+  }
+  auto runtime = make_runtime(std::move(program), options, context, pool);
+  check_runtime(*runtime, vocabulary, reference.get());
+  return runtime;
+}
+
+std::string describe_rope(const RopeOverrides& rope) {
+  return std::format("{} {} {} {}", rope.scaling.value_or(""), rope.factor.value_or(0), rope.frequency_base.value_or(0),
+                     rope.original_context.value_or(0));
 }
 
 CostCurve measure_target(Runtime& runtime, int vocabulary) {
@@ -56,33 +81,61 @@ CostCurve measure_target(Runtime& runtime, int vocabulary) {
 }  // namespace
 
 struct Engine::Parts {
-  explicit Parts(const EngineOptions& options)
-      : max_draft(options.max_draft),
+  explicit Parts(const EngineOptions& given)
+      : options(given),
         file(options.model),
         model(load_model(file, options.rope)),
         tokenizer(file),
         source_loader(options, file, model.program, tokenizer),
-        info(describe_model(file, model, tokenizer, options.context_size)),
+        plan(plan_memory(options, model.trained_context,
+                         footprint_of(model.program, options.key_type, options.value_type), source_loader.footprint(),
+                         usable_memory())),
+        info(describe_model(file, model, tokenizer,
+                            std::min(plan.context, options.slot_context > 0 ? options.slot_context : plan.context))),
         pool(thread_count(options)),
-        runtime(make_runtime(std::move(model.program), options, info.context_size, pool)),
-        speculator(source_loader.load(drafter_setting(options, info, pool)), measure_target(*runtime, tokenizer.size()),
-                   runtime->takes_forks()),
+        runtime(make_checked_runtime(std::move(model.program), options, plan.context, tokenizer.size(), pool)),
+        speculator(source_loader.load(drafter_setting(options, info, plan.context, pool)),
+                   measure_target(*runtime, tokenizer.size()), runtime->takes_forks()),
         decoder(*runtime, speculator, tokenizer.size()),
-        scheduler(decoder, options.slots, info.context_size) {
-    for (const Source& source : speculator.sources()) no_drafts.push_back({std::string(source.drafter->name())});
+        keeper(decoder, plan.cache, options.cache.spacing, open_folder()),
+        scheduler(decoder, keeper, options.slots, plan.context) {
+    log::info("memory: {}", plan.summary);
   }
 
-  int max_draft;
+  std::unique_ptr<CacheFolder> open_folder() {
+    if (options.cache.folder.empty()) return nullptr;
+    return std::make_unique<CacheFolder>(options.cache.folder, options.cache.folder_mib << 20, part_kinds());
+  }
+
+  // Worked out only if files are used, as it reads from all over the model.
+  const std::vector<PartKind>& part_kinds() {
+    std::call_once(kinds_known, [&] {
+      const std::string target = sha256(fingerprint(file) + describe_rope(options.rope));
+      const std::string drafter =
+          source_loader.draft_file() ? sha256(target + fingerprint(*source_loader.draft_file())) : target;
+      for (const SnapshotMemory* memory : decoder.memories()) {
+        const std::string identity =
+            std::format("{} {:.32} {}", kinds.size(), kinds.empty() ? target : drafter, memory->layout);
+        kinds.push_back({identity, memory});
+      }
+    });
+    return kinds;
+  }
+
+  EngineOptions options;
   Gguf file;
   Model model;
   Tokenizer tokenizer;
   SourceLoader source_loader;
+  MemoryPlan plan;
   ModelInfo info;
   ThreadPool pool;
   std::unique_ptr<Runtime> runtime;
   Speculator speculator;
-  std::vector<SourceStats> no_drafts;
   Decoder decoder;
+  std::once_flag kinds_known;
+  std::vector<PartKind> kinds;
+  Keeper keeper;
   Scheduler scheduler;
 };
 
@@ -93,9 +146,31 @@ const Tokenizer& Engine::tokenizer() const { return parts_->tokenizer; }
 const ModelInfo& Engine::info() const { return parts_->info; }
 Activity Engine::activity() const { return parts_->scheduler.activity(); }
 
+std::vector<SlotStatus> Engine::slots() const { return parts_->scheduler.slots(); }
+
+SlotFile Engine::save_slot(int slot, int owner, const std::filesystem::path& file) {
+  const std::vector lineage = parts_->scheduler.lineage(slot, owner);
+  return {lineage.empty() ? 0 : lineage.back()->length(), write_slot_file(file, lineage, parts_->part_kinds())};
+}
+
+SlotFile Engine::restore_slot(int slot, int owner, const std::filesystem::path& file) {
+  // They are read before the cache can make room for them, so they get only a part of its memory.
+  const size_t state = std::max<size_t>(1, parts_->runtime->memory().states.block_bytes());
+  const size_t checkpoints = std::max<size_t>(2, parts_->plan.cache.spare_bytes / state / 4);
+  const std::vector lineage = read_slot_file(file, parts_->part_kinds(), {owner, info().context_size, checkpoints});
+  parts_->scheduler.adopt(slot, lineage);
+  return {lineage.empty() ? 0 : lineage.back()->length(), static_cast<int64_t>(std::filesystem::file_size(file))};
+}
+
+int Engine::erase_slot(int slot, int owner) { return parts_->scheduler.erase(slot, owner); }
+
 Generation Engine::submit(Request request) {
-  auto job = std::make_unique<Job>(std::move(request), tokenizer(), Job::Limits{info().context_size, parts_->max_draft},
-                                   parts_->no_drafts);
+  std::vector<SourceStats> sources;
+  for (const Source& source : parts_->speculator.sources()) {
+    if (!source.only_for_guided || request.is_guided()) sources.push_back({std::string(source.drafter->name())});
+  }
+  auto job = std::make_unique<Job>(std::move(request), tokenizer(),
+                                   Job::Limits{info().context_size, parts_->options.max_draft}, std::move(sources));
   Generation generation(job->channel());
   parts_->scheduler.submit(std::move(job));
   return generation;

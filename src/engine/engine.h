@@ -52,6 +52,8 @@ struct EngineOptions {
   bool lock_weights = false;  // Keeps repacked weights out of swap.
   CacheOptions cache;
   FitOptions fit;
+
+  bool uses_our_kernels() const { return device.empty() || device == "none"; }
 };
 
 struct ModelInfo {

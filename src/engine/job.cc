@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/log.h"
+#include "engine/cache/marks.h"
+#include "kernels/select.h"
 
 namespace gallop {
 namespace {
@@ -24,6 +26,8 @@ std::vector<Token> checked(std::vector<Token> prompt, const Tokenizer& tokenizer
 Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector<SourceStats> sources)
     : tokenizer_(tokenizer),
       context_(checked(std::move(request.prompt), tokenizer, limits.context_size)),
+      message_starts_(gallop::message_starts(context_, tokenizer)),
+      is_guided_(request.is_guided()),
       sampler_(std::move(request.sampling), tokenizer, context_, std::move(request.guidance)),
       text_(std::move(request.stop)),
       max_tokens_(std::min(request.max_tokens.value_or(limits.context_size),
@@ -55,6 +59,8 @@ void Job::note_progress(int read) {
 }
 
 Token Job::emit(std::span<const float> logits) try {
+  has_bad_state_ = !kernels::all_finite(logits);
+  if (has_bad_state_) fail("the model's logits are not finite; its file may be damaged");
   if (channel_->asked_to_end_thought()) sampler_.end_thought();
   const Token token = sampler_.sample(logits);
   if (chances_) news_.chances.push_back(sampler_.chances(logits, token, chances_->best, chances_->after_sampling));

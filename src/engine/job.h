@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "engine/cache/checkpoint.h"
 #include "engine/channel.h"
 #include "engine/reply_text.h"
 #include "engine/request.h"
@@ -27,14 +28,18 @@ class Job {
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   std::span<const Token> context() const { return context_; }  // The prompt, and the reply so far.
   const SamplingParams& sampling() const { return sampler_.params(); }
-  Sampler& sampler() { return sampler_; }
+  Sampler* guide() { return is_guided_ ? &sampler_ : nullptr; }
   std::optional<int> wanted_slot() const { return wanted_slot_; }
   int max_tokens() const { return max_tokens_; }
   int owner() const { return owner_; }
-  bool may_reuse_cache() const { return cache_prompt_; }
+  // What may come from the cache: all but the last token, which must give logits.
+  Wanted reusable() const { return {owner_, context().first(cache_prompt_ ? context_.size() - 1 : 0)}; }
+  bool uses_cache() const { return cache_prompt_; }
+  std::span<const int> message_starts() const { return message_starts_; }
   bool wants_tokens() const { return tokens_left() > 0; }
   int max_draft() const { return std::min(max_draft_, tokens_left() - 1); }
   bool ended() const { return news_.ending.has_value(); }
+  bool has_bad_state() const { return has_bad_state_; }
   Stats& stats() { return news_.stats; }
 
   // It takes a slot, which holds this much of its context already.
@@ -56,6 +61,8 @@ class Job {
 
   const Tokenizer& tokenizer_;
   std::vector<Token> context_;
+  std::vector<int> message_starts_;
+  bool is_guided_;
   Sampler sampler_;
   ReplyText text_;
   int max_tokens_;
@@ -66,6 +73,7 @@ class Job {
   std::optional<ChancesWanted> chances_;
   bool reports_progress_;
   std::optional<int> wanted_slot_;
+  bool has_bad_state_ = false;
   int slot_ = 0;
   Stopwatch stopwatch_;
   Update news_;  // Since it was last published.

@@ -29,8 +29,7 @@ CostCurve measure(int vocabulary, const Run& run) {
     return stopwatch.elapsed_ms();
   };
   const Stopwatch patience;
-  // The first call is slow, as it touches new memory.
-  std::array<CostCurve::Sample, 3> samples = {{{1, INFINITY}, {4, INFINITY}, {kWidest, time(kWidest)}}};
+  std::array<CostCurve::Sample, 3> samples = {{{1, INFINITY}, {4, INFINITY}, {kWidest, INFINITY}}};
   for (int repeat = 0; repeat == 0 || (repeat < kMostRepeats && patience.elapsed_ms() < kPatienceMs); ++repeat) {
     for (auto& [rows, ms] : samples) ms = std::min(ms, time(rows));
   }
@@ -39,10 +38,11 @@ CostCurve measure(int vocabulary, const Run& run) {
 
 }  // namespace
 
-void run_chain(Runtime& runtime, std::span<const Token> tokens) {
+Logits run_chain(Runtime& runtime, std::span<const Token> tokens) {
   std::array<int, kMaxDrafts> parents;
   std::ranges::iota(parents, -1);
-  runtime.verify({{Branch{0, tokens.first(1), true, tokens.subspan(1), std::span(parents).first(tokens.size() - 1)}}});
+  return runtime.verify(
+      {{Branch{0, tokens.first(1), true, tokens.subspan(1), std::span(parents).first(tokens.size() - 1)}}});
 }
 
 CostCurve measure_costs(Runtime& runtime, int vocabulary) {
@@ -56,7 +56,7 @@ CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width) {
   const SamplingParams sampling{.temperature = 0};
   const std::vector<float> ones(feature_width, 1);
   const std::vector<std::span<const float>> features(kWidest, ones);
-  return measure(vocabulary, [&](std::span<const Token> tokens, int rows) {
+  const auto run = [&](std::span<const Token> tokens, int rows) {
     // With features, the root's row is that of the token before it.
     const int length = drafter.reads_features() ? rows + 1 : rows;
     Draft draft{{0, tokens.first(length), &sampling, 0, 1}, {}, {TokenTree::kRoot}};
@@ -67,7 +67,9 @@ CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is switched off when it fails on real text.
     }
     drafter.truncate(0, 0);
-  });
+  };
+  run(std::array<Token, 2>{}, 1);  // The first call is slow, as it touches new memory.
+  return measure(vocabulary, run);
 }
 
 }  // namespace gallop

@@ -7,7 +7,7 @@
 namespace gallop {
 
 // One pass: the first token as certain, and the others as a chain of drafts.
-void run_chain(Runtime& runtime, std::span<const Token> tokens);
+Logits run_chain(Runtime& runtime, std::span<const Token> tokens);
 
 // Each times a few calls on sequence 0, which must be empty and is left so.
 CostCurve measure_costs(Runtime& runtime, int vocabulary);

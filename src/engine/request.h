@@ -30,6 +30,9 @@ struct Request {
   std::optional<ChancesWanted> chances;
   bool reports_progress = false;  // Sends an update when it gets a slot, and after each chunk of the prompt.
   std::optional<int> slot;        // Waits for this one.
+
+  // Whether its text may be forced or forbidden.
+  bool is_guided() const { return guidance.grammar || !guidance.thought.close_tag.empty(); }
 };
 
 // The prompt leaves no room for a reply. Each API has its own wording for this, which clients match.

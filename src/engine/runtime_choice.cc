@@ -13,9 +13,9 @@ int thread_count(const EngineOptions& options) {
 std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& options, int context_size, ThreadPool& pool,
                                       decltype(RuntimeOptions::on_op) on_op) {
   if (options.slots > kMaxPassRows) fail("there can be at most {} slots", kMaxPassRows);
-  const RuntimeOptions chosen{options.slots,      context_size,   options.key_type,
-                              options.value_type, options.repack, std::move(on_op)};
-  auto runtime = options.device.empty() || options.device == "none"
+  const RuntimeOptions chosen{options.slots,  context_size,     options.key_type,    options.value_type,
+                              options.repack, std::move(on_op), options.lock_weights};
+  auto runtime = options.uses_our_kernels()
                      ? make_cpu_runtime(std::move(program), chosen, pool)
                      : make_ggml_runtime(std::move(program), chosen, options.device, pool.size());
   for (const std::string& line : runtime->describe()) log::info("{}", line);

@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "draft/block_drafter.h"
 #include "draft/chain_drafter.h"
+#include "draft/draft_head.h"
+#include "draft/forced_drafter.h"
 #include "draft/history_drafter.h"
 #include "draft/model_drafter.h"
 #include "draft/recycle_drafter.h"
@@ -58,7 +60,7 @@ SourceLoader::SourceLoader(const EngineOptions& options, const Gguf& target_file
     : named_(options.draft_sources) {
   if (!options.draft_model.empty()) open_draft_file(options, target, tokenizer);
   if (wants(DraftSource::kMtp) && !found_.contains(DraftSource::kMtp) && has_mtp(target_file)) {
-    add_trained(DrafterKind::kMtp, target_file, target, options.rope);
+    add_trained(DrafterKind::kMtp, target_file, target, options);
   }
   if (target.features) feature_width_ = target.features->width;
   if (named_) explain_missing_types(target_file);
@@ -72,23 +74,30 @@ void SourceLoader::open_draft_file(const EngineOptions& options, Program& target
   }
   if (kind) {
     if (has_tokenizer(file)) expect_same_vocabulary(file, tokenizer);
-    return add_trained(*kind, file, target, options.rope);
+    return add_trained(*kind, file, target, options);
   }
   found_.insert(DraftSource::kModel);
-  networks_.emplace_back([model = load_model(file)](const DrafterSetting& setting) mutable {
+  Model loaded = load_model(file);
+  Footprint own = footprint_of(loaded.program, options.draft_key_type, options.draft_value_type);
+  // It keeps a window of each slot's text, and no checkpoints.
+  own.buffers += options.slots * (std::exchange(own.token, 0) * kDraftModelWindow + std::exchange(own.state, 0));
+  footprint_ += own;
+  networks_.emplace_back([model = std::move(loaded)](const DrafterSetting& setting) mutable {
     return make_model_drafter(std::move(model.program), model.trained_context, setting);
   });
   expect_same_vocabulary(file, tokenizer);
 }
 
-void SourceLoader::add_trained(DrafterKind kind, const Gguf& file, Program& target, const RopeOverrides& rope) {
+void SourceLoader::add_trained(DrafterKind kind, const Gguf& file, Program& target, const EngineOptions& options) {
   found_.insert_range(sources_of(kind));
   const auto add = [&](auto make, auto loaded) {
+    footprint_ += footprint_of(loaded.program, options.draft_key_type, options.draft_value_type);
+    footprint_.weights += DraftHead::most_bytes(loaded.head);
     networks_.emplace_back([make, kind, network = std::move(loaded)](const DrafterSetting& setting) mutable {
       return make(std::string(type_of(kind).name), std::move(network), setting);
     });
   };
-  if (kind == DrafterKind::kMtp) return add(make_chain_drafter, load_mtp(file, target, rope));
+  if (kind == DrafterKind::kMtp) return add(make_chain_drafter, load_mtp(file, target, options.rope));
   if (kind == DrafterKind::kEagle3) return add(make_chain_drafter, load_eagle3(file, target));
   add(make_block_drafter, load_dflash(file, target));
 }
@@ -125,6 +134,7 @@ std::vector<Source> SourceLoader::load(const DrafterSetting& setting) {
   } else {
     const auto name = [](const Source& source) { return source.drafter->name(); };
     log::info("speculative decoding enabled: {}", join(sources | std::views::transform(name), ", "));
+    sources.push_back({.drafter = make_forced_drafter(), .only_for_guided = true});
   }
   return sources;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/footprint.h"
 #include "engine/engine.h"
 #include "engine/speculator.h"
 
@@ -16,13 +17,16 @@ class SourceLoader {
   // an Error that names the cause.
   SourceLoader(const EngineOptions& options, const Gguf& target_file, Program& target, const Tokenizer& tokenizer);
 
+  const Footprint& footprint() const { return footprint_; }
+  // The file that holds the drafter, if it is not the target's.
+  const Gguf* draft_file() const { return draft_file_ ? &*draft_file_ : nullptr; }
   // Logs what will run. This object must outlive the result.
   std::vector<Source> load(const DrafterSetting& setting);
 
  private:
   bool wants(DraftSource source) const { return !named_ || named_->contains(source); }
   void open_draft_file(const EngineOptions& options, Program& target, const Tokenizer& tokenizer);
-  void add_trained(DrafterKind kind, const Gguf& file, Program& target, const RopeOverrides& rope);
+  void add_trained(DrafterKind kind, const Gguf& file, Program& target, const EngineOptions& options);
   void explain_missing_types(const Gguf& target_file) const;
 
   std::optional<std::set<DraftSource>> named_;
@@ -30,6 +34,7 @@ class SourceLoader {
   std::optional<Gguf> draft_file_;
   std::vector<std::move_only_function<std::unique_ptr<Drafter>(const DrafterSetting&)>> networks_;
   int feature_width_ = 0;
+  Footprint footprint_;
 };
 
 }  // namespace gallop

@@ -102,6 +102,7 @@ bool Speculator::find_frontiers(int source, std::span<Proposal* const> proposals
     Draft& draft = proposal->draft;
     const TokenTree& tree = draft.tree;
     draft.frontier.clear();
+    if (sources_[source].only_for_guided && draft.guide == nullptr) continue;
     size_t room = costly ? kMaxDrafts : kMaxNodes;
     for (int node = 0; node < tree.size() && tree.size() < kMaxNodes; ++node) {
       if (tree[node].has_consulted(source)) {
@@ -130,6 +131,21 @@ void Speculator::consult(int source) {
       calibrator_.score(draft->tree, node, draft->sampling->greedy());
     }
     draft->tree.update_reach();
+    if (draft->guide != nullptr) bar_forbidden(*draft);
+  }
+}
+
+// Asking the grammar costs more than an unlikely node is worth, and the sampler rejects such a node anyway.
+void Speculator::bar_forbidden(Draft& draft) const {
+  TokenTree& tree = draft.tree;
+  std::array<Token, kMaxDrafts> path;
+  for (int node = 1; node < tree.size(); ++node) {
+    if (tree[node].reach < kLeastToContinue || std::exchange(tree[node].vetted, true)) continue;
+    if (draft.guide->permits(tree.path(node, path))) continue;
+    tree[node].barred = true;
+    tree[node].offers = {};
+    calibrator_.score(tree, tree[node].parent, draft.sampling->greedy());
+    tree.update_reach();
   }
 }
 

@@ -16,6 +16,7 @@ namespace gallop {
 struct Source {
   std::unique_ptr<Drafter> drafter;
   std::optional<DrafterAccount> account;  // For one so costly that each call is weighed against its gain.
+  bool only_for_guided = false;           // Such a source comes last, and the statistics of other replies leave it out.
   bool broken = false;
   bool pause_logged = false;
 
@@ -70,6 +71,7 @@ class Speculator {
   bool run_round(int source, std::span<Proposal* const> proposals, const Load& load);
   bool find_frontiers(int source, std::span<Proposal* const> proposals, bool costly);
   void consult(int source);
+  void bar_forbidden(Draft& draft) const;
   void rank(std::span<Proposal* const> proposals, const Load& load);
 
   std::vector<Source> sources_;

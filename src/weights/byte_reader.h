@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 
@@ -42,6 +44,15 @@ class ByteReader {
 
   // Text after its 64-bit length.
   std::string_view string() { return as_text(take(number<uint64_t>())); }
+
+  // Numbers after their 64-bit count.
+  template <class T>
+  std::vector<T> list() {
+    const std::span bytes = take(number<uint64_t>(), sizeof(T));
+    std::vector<T> values(bytes.size() / sizeof(T));
+    std::ranges::copy(bytes, std::as_writable_bytes(std::span(values)).begin());
+    return values;
+  }
 
  private:
   std::span<const std::byte> rest_;

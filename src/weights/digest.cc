@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/mapped_file.h"
+#include "weights/gguf.h"
 
 namespace gallop {
 namespace {
@@ -37,6 +38,24 @@ std::string sha256(std::string_view text) { return digest(EVP_sha256(), text, {}
 
 std::string sha256_of_file(const std::filesystem::path& path) {
   return digest(EVP_sha256(), "", MappedFile(path).bytes());
+}
+
+std::string fingerprint(const Gguf& model) {
+  constexpr size_t kSamples = 16;
+  constexpr size_t kSampleBytes = 512;
+  const std::string_view architecture = model.get<std::string_view>("general.architecture");
+  std::string traits;
+  for (const auto& [key, value] : model.metadata()) {
+    if (!key.starts_with("general.") && !key.starts_with("tokenizer.")) traits.append(key).append(as_text(value.bytes));
+  }
+  for (const Tensor& tensor : model.tensors()) {
+    traits += std::format("{} {} {}", tensor.name, type_info(tensor.type).name, format_shape(tensor.shape));
+    for (size_t sample = 0; sample < kSamples; ++sample) {
+      traits += as_text(tensor.data).substr(tensor.data.size() / kSamples * sample, kSampleBytes);
+    }
+    MappedFile::release(tensor.data);
+  }
+  return sha256(traits.append(architecture));
 }
 
 std::string git_hash_of_file(const std::filesystem::path& path) {

@@ -34,14 +34,12 @@ struct Partial {
 
 class AttentionStep final : public Step {
  public:
-  AttentionStep(const Attention& op, std::shared_ptr<Cache> cache)
+  AttentionStep(const Attention& op, const Cache* cache)
       : op_(op),
         head_size_(op.params.head_size),
         group_(op.params.heads / op.params.kv_heads),
-        cache_(std::move(cache)),
+        cache_(cache),
         format_(cache_->format()) {}
-
-  size_t state_bytes() const override { return cache_->bytes(); }
 
   void run(const Frame& frame) override {
     ThreadPool& pool = frame.workspace.pool;
@@ -212,14 +210,14 @@ class AttentionStep final : public Step {
   const Attention& op_;
   int head_size_;
   int group_;
-  std::shared_ptr<Cache> cache_;
+  const Cache* cache_;
   const kernels::PageFormat& format_;
   std::vector<Unit> units_;
 };
 
 class RememberStep final : public Step {
  public:
-  RememberStep(const Remember& op, std::shared_ptr<Cache> cache) : op_(op), cache_(std::move(cache)) {}
+  RememberStep(const Remember& op, const Cache* cache) : op_(op), cache_(cache) {}
 
   void run(const Frame& frame) override {
     cache_->store(frame.pass, frame[op_.key], frame[op_.value], frame.rope, frame.workspace.pool);
@@ -227,20 +225,20 @@ class RememberStep final : public Step {
 
  private:
   const Remember& op_;
-  std::shared_ptr<Cache> cache_;
+  const Cache* cache_;
 };
 
 }  // namespace
 
 std::unique_ptr<Step> make_step(const Attention& op, const StepContext& context) {
-  if (context.remembered.empty()) context.remembered.push_back(std::make_shared<Cache>(op.params, context.options));
+  if (context.remembered.empty()) context.remembered.push_back(&context.layout.add_cache(op.params, context.options));
   auto step = std::make_unique<AttentionStep>(op, context.remembered.front());
   context.remembered.pop_front();
   return step;
 }
 
 std::unique_ptr<Step> make_step(const Remember& op, const StepContext& context) {
-  context.remembered.push_back(std::make_shared<Cache>(op.params, context.options));
+  context.remembered.push_back(&context.layout.add_cache(op.params, context.options));
   return std::make_unique<RememberStep>(op, context.remembered.back());
 }
 

@@ -35,14 +35,11 @@ void RopeTable::place(std::span<const float> head, const std::optional<Norm>& no
                         rope_->adjacent_pairs);
 }
 
-Cache::Cache(const AttentionParams& params, const RuntimeOptions& options)
-    : params_(params),
-      format_(params.head_size, options.key_type, options.value_type),
-      bytes_(format_.bytes() * params.kv_heads * Sequences::page_count(options)),
-      memory_(bytes_) {}
+Cache::Cache(const AttentionParams& params, const RuntimeOptions& options, size_t offset)
+    : params_(params), format_(params.head_size, options.key_type, options.value_type), offset_(offset) {}
 
 std::byte* Cache::page(const Lane& lane, int kv_head, int slot) const {
-  return memory_.data() + (size_t{1} * lane.pages[slot / kPageSlots] * params_.kv_heads + kv_head) * format_.bytes();
+  return lane.pages[slot / kPageSlots].get() + offset_ + kv_head * format_.bytes();
 }
 
 void Cache::store(const Pass& pass, Rows keys, Rows values, RopeTable& rope, ThreadPool& pool) const {

@@ -24,14 +24,14 @@ class RopeTable {
   std::vector<float> cosines_, sines_;
 };
 
-// One layer's keys and values, for all sequences.
+// One layer's keys and values: a part of every page.
 class Cache {
  public:
   // `params` must outlive this.
-  Cache(const AttentionParams& params, const RuntimeOptions& options);
+  Cache(const AttentionParams& params, const RuntimeOptions& options, size_t offset);
 
   const kernels::PageFormat& format() const { return format_; }
-  size_t bytes() const { return bytes_; }
+  size_t end() const { return offset_ + params_.kv_heads * format_.bytes(); }
   std::byte* page(const Lane& lane, int kv_head, int slot) const;
 
   // Moves accepted drafts to their places, and stores the rows of the pass. Leaves `rope` prepared.
@@ -42,8 +42,7 @@ class Cache {
 
   const AttentionParams& params_;
   kernels::PageFormat format_;
-  size_t bytes_;
-  Memory memory_;
+  size_t offset_;
 };
 
 }  // namespace gallop::cpu

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "backend/cpu/buffers.h"
 #include "backend/cpu/step.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
-#include "base/text.h"
 
 namespace gallop {
 namespace cpu {
@@ -32,24 +33,21 @@ class CpuRuntime final : public Runtime {
         on_op_(options.on_op),
         workspace_(pool),
         buffers_(program_),
-        sequences_(options, std::ranges::none_of(program_.ops, is_recurrent)) {
-    std::deque<std::shared_ptr<Cache>> remembered;
-    for (const Op& op : program_.ops) {
-      steps_.push_back(
-          std::visit([&](const auto& each) { return make_step(each, {weights_, options, remembered}); }, op));
-    }
+        steps_(make_steps(options)),
+        memory_{std::format("cpu {} {} {}", kernels::instruction_set(), type_info(options.key_type).name,
+                            type_info(options.value_type).name),
+                BlockPool(layout_.page_bytes()), BlockPool(layout_.state_floats * sizeof(float))},
+        sequences_(options, memory_) {
     weights_.load(options.repack, workspace_);
+    if (options.lock_weights && !weights_.lock()) log::warning("cannot lock the weights in memory; raise `ulimit -l`");
   }
 
   bool takes_forks() const override { return true; }
 
   std::vector<std::string> describe() const override {
-    size_t state_bytes = 0;
-    for (const auto& step : steps_) state_bytes += step->state_bytes();
     std::vector lines = {
         std::format("CPU, {} kernels, {} threads", kernels::instruction_set(), workspace_.pool.size())};
     lines.append_range(weights_.describe());
-    lines.push_back(std::format("cache and state: up to {}, taken as the context grows", format_bytes(state_bytes)));
     return lines;
   }
 
@@ -77,7 +75,36 @@ class CpuRuntime final : public Runtime {
   void commit(int sequence, std::span<const int> path) override { sequences_.commit(sequence, path); }
   int truncate(int sequence, int length) override { return sequences_.truncate(sequence, length); }
 
+  const SnapshotMemory& memory() const override { return memory_; }
+
+  Snapshot save(int sequence) override {
+    take_in_accepted(sequence);
+    return sequences_.save(sequence);
+  }
+
+  void restore(int sequence, const Snapshot& snapshot) override { sequences_.restore(sequence, snapshot); }
+
  private:
+  std::vector<std::unique_ptr<Step>> make_steps(const RuntimeOptions& options) {
+    std::vector<std::unique_ptr<Step>> steps;
+    std::deque<const Cache*> remembered;
+    const StepContext context{weights_, options, layout_, remembered};
+    for (const Op& op : program_.ops) {
+      steps.push_back(std::visit([&](const auto& each) { return make_step(each, context); }, op));
+    }
+    return steps;
+  }
+
+  // A pass of no rows, through the ops that have state.
+  void take_in_accepted(int sequence) {
+    const Pass& pass = sequences_.begin({{Branch{sequence}}});
+    if (pass.lanes.front().accepted.empty()) return;
+    for (const Cache& cache : layout_.caches) cache.store(pass, {}, {}, rope_, workspace_.pool);
+    for (const auto [op, step] : std::views::zip(program_.ops, steps_)) {
+      if (is_recurrent(op)) step->run({pass, 0, buffers_.rows(), workspace_, rope_});
+    }
+  }
+
   void run(int first, int end, const Pass& pass, size_t rows) {
     for (int step = first; step < end && rows > 0; ++step) {
       const Frame frame{pass, static_cast<int>(rows), buffers_.rows(), workspace_, rope_, step == end - 1};
@@ -93,9 +120,11 @@ class CpuRuntime final : public Runtime {
   Workspace workspace_;
   Weights weights_;
   Buffers buffers_;
+  StateLayout layout_;
+  std::vector<std::unique_ptr<Step>> steps_;
+  SnapshotMemory memory_;
   Sequences sequences_;
   RopeTable rope_;
-  std::vector<std::unique_ptr<Step>> steps_;
 };
 
 }  // namespace

@@ -18,12 +18,13 @@ constexpr int kMaxTaps = 16;
 // were accepted, with the same arithmetic.
 class DeltaNetStep final : public Step {
  public:
-  DeltaNetStep(const DeltaNet& op, const RuntimeOptions& options)
+  DeltaNetStep(const DeltaNet& op, const StepContext& context)
       : op_(op),
         params_(op.params),
         size_(params_.head_size),
         channels_(op.mixed.width),
-        sequences_(options.sequences),
+        offset_(context.layout.add_state(state_floats())),
+        tapes_(context.options.sequences),
         convolution_(params_.convolution.size()) {
     if (params_.taps > kMaxTaps) fail("the convolution has {} taps, and the limit is {}", params_.taps, kMaxTaps);
     for (int channel = 0; channel < channels_; ++channel) {
@@ -32,10 +33,8 @@ class DeltaNetStep final : public Step {
             params_.convolution[channel * params_.taps + tap];
       }
     }
-    for (Memory& memory : sequences_) memory = Memory(sizeof(float) * (state_floats() + kMaxDrafts * tape_floats()));
+    for (Memory& tape : tapes_) tape = Memory(sizeof(float) * kMaxDrafts * tape_floats());
   }
-
-  size_t state_bytes() const override { return sequences_.size() * state_floats() * sizeof(float); }
 
   void run(const Frame& frame) override {
     const std::span lanes = frame.pass.lanes;
@@ -51,17 +50,17 @@ class DeltaNetStep final : public Step {
   }
 
  private:
-  // A sequence's memory has each head's matrix, the convolution's last inputs for each slice of `size_` channels, and
-  // the tape. For each draft, that has its input and then each head's key, update and decay.
+  // A sequence's state has each head's matrix, and the convolution's last inputs for each slice of `size_` channels.
+  // For each draft, its tape has the input and then each head's key, update and decay.
   size_t matrix_floats() const { return size_t{1} * size_ * size_; }
   size_t history_floats() const { return size_t{1} * (params_.taps - 1) * size_; }
   size_t state_floats() const { return params_.value_heads * matrix_floats() + channels_ / size_ * history_floats(); }
   size_t entry_floats() const { return Rows::stride_for(size_t{2} * size_); }
   size_t tape_floats() const { return channels_ + params_.value_heads * entry_floats(); }
 
-  float* memory(const Lane& lane) const { return sequences_[lane.sequence].data<float>(); }
+  float* memory(const Lane& lane) const { return lane.state + offset_; }
   float* taped_input(const Lane& lane, int draft) const {
-    return memory(lane) + state_floats() + draft * tape_floats();
+    return tapes_[lane.sequence].data<float>() + draft * tape_floats();
   }
   float* taped_key(const Lane& lane, int draft, int head) const {
     return taped_input(lane, draft) + channels_ + head * entry_floats();
@@ -170,14 +169,15 @@ class DeltaNetStep final : public Step {
   const DeltaNetParams& params_;
   int size_;
   int channels_;
-  std::vector<Memory> sequences_;
+  size_t offset_;
+  std::vector<Memory> tapes_;
   std::vector<float> convolution_;  // By slice, tap and channel.
 };
 
 }  // namespace
 
 std::unique_ptr<Step> make_step(const DeltaNet& op, const StepContext& context) {
-  return std::make_unique<DeltaNetStep>(op, context.options);
+  return std::make_unique<DeltaNetStep>(op, context);
 }
 
 }  // namespace gallop::cpu

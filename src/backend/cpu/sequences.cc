@@ -2,27 +2,18 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <ranges>
 
 #include "base/error.h"
-#include "base/memory.h"
 #include "kernels/cache_page.h"
 
 namespace gallop::cpu {
 
-using kernels::kPageSlots;
-static_assert(kMaxDrafts < kPageSlots);
+static_assert(kPageTokens == kernels::kPageSlots && kMaxDrafts < kPageTokens);
 
-Sequences::Sequences(const RuntimeOptions& options, bool rewinds)
-    : context_(options.context),
-      rewinds_(rewinds),
-      sequences_(options.sequences),
-      free_pages_(std::from_range, std::views::iota(0, page_count(options))) {}
-
-// Each sequence may have a page that is partly full, and another for drafts.
-int Sequences::page_count(const RuntimeOptions& options) {
-  return divide_up(options.context, kPageSlots) + 2 * options.sequences;
+Sequences::Sequences(const RuntimeOptions& options, const SnapshotMemory& memory)
+    : context_(options.context), memory_(memory), sequences_(options.sequences) {
+  for (Sequence& sequence : sequences_) sequence.state = Memory(memory.states.block_bytes());
 }
 
 const Pass& Sequences::begin(std::span<const Branch> branches) {
@@ -57,21 +48,23 @@ void Sequences::add_lane(const Branch& branch) {
     sequence.lineages.push_back(lineage);
     if (draft >= branch.old_drafts) add_row(branch.drafts[draft], sequence.length + std::popcount(lineage) - 1, true);
   }
-  hold_pages(sequence, sequence.length + static_cast<int>(branch.drafts.size()));
+  hold_pages(sequence, start - static_cast<int>(sequence.accepted.size()),
+             sequence.length + static_cast<int>(branch.drafts.size()));
   sequence.accepted_before_pass.swap(sequence.accepted);
   sequence.accepted.clear();
   const int certain = sequence.length - start;
   pass_.lanes.push_back({branch.sequence, first_row, start, certain, branch.old_drafts,
                          std::max(0, certain - (branch.wants_logits ? 1 : 0)), branch.inputs, branch.parents,
-                         sequence.lineages, sequence.accepted_before_pass, sequence.pages});
+                         sequence.lineages, sequence.accepted_before_pass, sequence.pages,
+                         sequence.state.data<float>()});
 }
 
-void Sequences::hold_pages(Sequence& sequence, int slots) {
-  while (std::ssize(sequence.pages) * kPageSlots < slots) {
-    std::ranges::pop_heap(free_pages_, std::greater());
-    sequence.pages.push_back(free_pages_.back());
-    free_pages_.pop_back();
+void Sequences::hold_pages(Sequence& sequence, int first_written, int slots) const {
+  while (first_written < slots && sequence.frozen_pages * kPageTokens > first_written) {
+    SharedBlock& page = sequence.pages[--sequence.frozen_pages];
+    page = memory_.pages.copy_of(page.get());
   }
+  while (std::ssize(sequence.pages) * kPageTokens < slots) sequence.pages.push_back(memory_.pages.take());
 }
 
 void Sequences::commit(int sequence, std::span<const int> path) {
@@ -83,14 +76,29 @@ int Sequences::truncate(int index, int length) {
   Sequence& sequence = sequences_[index];
   if (length >= sequence.length) return sequence.length;
   const int settled = sequence.length - static_cast<int>(sequence.accepted.size());
-  sequence.length = rewinds_ || length >= settled ? length : 0;
+  sequence.length = memory_.rewinds() || length >= settled ? length : 0;
   sequence.accepted.resize(std::max(sequence.length - settled, 0));
   const int slots = sequence.accepted.empty() ? sequence.length : settled + sequence.accepted.back() + 1;
-  for (; std::ssize(sequence.pages) > divide_up(slots, kPageSlots); sequence.pages.pop_back()) {
-    free_pages_.push_back(sequence.pages.back());
-    std::ranges::push_heap(free_pages_, std::greater());
-  }
+  sequence.pages.resize(divide_up(slots, kPageTokens));
+  sequence.frozen_pages = std::min<int>(sequence.frozen_pages, sequence.pages.size());
   return sequence.length;
+}
+
+Snapshot Sequences::save(int index) {
+  Sequence& sequence = sequences_[index];
+  sequence.frozen_pages = divide_up(sequence.length, kPageTokens);
+  return {sequence.length,
+          {sequence.pages.begin(), sequence.pages.begin() + sequence.frozen_pages},
+          memory_.rewinds() ? nullptr : memory_.states.copy_of(sequence.state.data())};
+}
+
+void Sequences::restore(int index, const Snapshot& snapshot) {
+  Sequence& sequence = sequences_[index];
+  sequence.length = snapshot.length;
+  sequence.pages = snapshot.pages;
+  sequence.frozen_pages = static_cast<int>(snapshot.pages.size());
+  sequence.accepted.clear();
+  if (snapshot.state) std::copy_n(snapshot.state.get(), memory_.states.block_bytes(), sequence.state.data());
 }
 
 }  // namespace gallop::cpu

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/runtime.h"
+#include "base/memory.h"
 
 namespace gallop::cpu {
 
@@ -23,7 +24,8 @@ struct Lane {
   // takes them into its state here, while it has that state at hand.
   std::span<const int> accepted;
   // The cache's pages. The slot of a committed token is its position, and draft i is in slot `length() + i`.
-  std::span<const int> pages;
+  std::span<const SharedBlock> pages;
+  float* state;  // Of all the recurrent layers.
 
   int length() const { return start + certain; }
   int drafts() const { return static_cast<int>(parents.size()); }
@@ -39,33 +41,37 @@ struct Pass {
   std::vector<int> rows_with_logits;
 };
 
-// Where each sequence stands, and which pages of the cache it holds.
+// Where each sequence stands, with its pages of the cache and its recurrent state.
 class Sequences {
  public:
-  Sequences(const RuntimeOptions& options, bool rewinds);
-
-  static int page_count(const RuntimeOptions& options);
+  // `memory` must outlive this.
+  Sequences(const RuntimeOptions& options, const SnapshotMemory& memory);
 
   // Counts the certain tokens as committed. Throws an Error, and changes nothing, if they do not fit in the context.
   const Pass& begin(std::span<const Branch> branches);
   void commit(int sequence, std::span<const int> path);
   int truncate(int sequence, int length);
 
+  // No accepted drafts may be waiting for a pass.
+  Snapshot save(int sequence);
+  void restore(int sequence, const Snapshot& snapshot);
+
  private:
   struct Sequence {
     int length = 0;
-    std::vector<int> pages;
+    std::vector<SharedBlock> pages;
+    int frozen_pages = 0;  // The leading ones that have been in a snapshot, and are copied before they are written.
+    Memory state;
     std::vector<int> accepted, accepted_before_pass;
     std::vector<uint64_t> lineages;
   };
 
   void add_lane(const Branch& branch);
-  void hold_pages(Sequence& sequence, int slots);
+  void hold_pages(Sequence& sequence, int first_written, int slots) const;
 
   int context_;
-  bool rewinds_;
+  const SnapshotMemory& memory_;
   std::vector<Sequence> sequences_;
-  std::vector<int> free_pages_;  // A heap that gives the lowest first, so that untouched memory stays untouched.
   Pass pass_;
 };
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backend/cpu/cache.h"
@@ -34,14 +35,26 @@ class Step {
  public:
   virtual ~Step() = default;
   virtual void run(const Frame& frame) = 0;
-  // With the context full.
-  virtual size_t state_bytes() const { return 0; }
+};
+
+// Where each layer keeps its part of a page, or of a sequence's state.
+struct StateLayout {
+  std::deque<Cache> caches;
+  size_t state_floats = 0;
+
+  size_t page_bytes() const { return caches.empty() ? 0 : caches.back().end(); }
+  const Cache& add_cache(const AttentionParams& params, const RuntimeOptions& options) {
+    return caches.emplace_back(params, options, page_bytes());
+  }
+  // Returns their offset, which starts a cache line.
+  size_t add_state(size_t floats) { return std::exchange(state_floats, state_floats + round_up<size_t>(floats, 16)); }
 };
 
 struct StepContext {
   Weights& weights;
   const RuntimeOptions& options;
-  std::deque<std::shared_ptr<Cache>>& remembered;  // Waiting for their Attention.
+  StateLayout& layout;
+  std::deque<const Cache*>& remembered;  // Waiting for their Attention.
 };
 
 std::unique_ptr<Step> make_step(const Embed& op, const StepContext& context);

@@ -12,7 +12,6 @@ namespace gallop::cpu {
 namespace {
 
 constexpr size_t kRepackTaskBytes = 4 << 20;
-constexpr double kMostOfMemory = 0.85;
 
 }  // namespace
 
@@ -99,7 +98,7 @@ void Weights::load(bool repack, Workspace& workspace) {
     return std::ranges::fold_left(matrices | std::views::transform(&TiledMatrix::packed_bytes), size_t{0}, std::plus());
   };
   auto with_kernels = matrices_ | std::views::filter(&TiledMatrix::has_kernel_);
-  const size_t room = static_cast<size_t>(kMostOfMemory * static_cast<double>(usable_memory()));
+  const size_t room = room_for_weights();
   const bool with_experts = bytes_of(with_kernels) <= room;
   auto chosen =
       with_kernels | std::views::filter([&](const auto& each) { return with_experts || each.experts() == 1; });

@@ -66,6 +66,7 @@ class Weights {
   const TiledMatrix& add_table(const Tensor& tensor);
 
   void load(bool repack, Workspace& workspace);
+  bool lock() const { return arena_.lock(); }
   std::vector<std::string> describe() const;
 
  private:

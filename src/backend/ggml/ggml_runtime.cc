@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 
 #include "backend/ggml/graph.h"
 #include "base/error.h"
@@ -35,6 +36,20 @@ Pass trial_pass(Layout layout) {
   return Sequences(layout).plan({{Branch{0, kToken, true, kToken, kParent}}});
 }
 
+SharedBlock download(const BlockPool& pool, std::span<const State::Extent> extents) {
+  SharedBlock block = pool.take();
+  for (const auto& [tensor, in_tensor, in_block, bytes] : extents) {
+    ggml_backend_tensor_get(tensor, block.get() + in_block, in_tensor, bytes);
+  }
+  return block;
+}
+
+void upload_block(const SharedBlock& block, std::span<const State::Extent> extents) {
+  for (const auto& [tensor, in_tensor, in_block, bytes] : extents) {
+    ggml_backend_tensor_set(tensor, block.get() + in_block, in_tensor, bytes);
+  }
+}
+
 class GgmlRuntime final : public Runtime {
  public:
   GgmlRuntime(Program program, const RuntimeOptions& options, ggml_backend_ptr backend)
@@ -44,8 +59,11 @@ class GgmlRuntime final : public Runtime {
         weights_(backend_.get(), kTensorsPerOp * program_.ops.size()),
         state_(backend_.get(), 2 * program_.ops.size(), layout_, options),
         sequences_(layout_),
+        mirrors_(options.sequences),
         allocator_(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get()))) {
     graph_for(trial_pass(layout_));  // Loads the weights, and finds out now what the device cannot do.
+    memory_ = {std::format("ggml {} {}", type_info(options.key_type).name, type_info(options.value_type).name),
+               BlockPool(state_.page_bytes()), BlockPool(state_.state_bytes())};
   }
 
   bool takes_forks() const override { return !layout_.recurrent; }
@@ -82,10 +100,41 @@ class GgmlRuntime final : public Runtime {
   int truncate(int sequence, int length) override {
     const int remaining = sequences_.truncate(sequence, length);
     if (remaining == 0) state_.clear(sequence);
+    keep_mirrors(sequence, remaining);
     return remaining;
   }
 
+  const SnapshotMemory& memory() const override { return memory_; }
+
+  Snapshot save(int sequence) override {
+    const std::span cells = sequences_.settled(sequence);
+    std::vector<SharedBlock>& pages = mirrors_[sequence];
+    for (const std::span page : cells | std::views::chunk(kPageTokens) | std::views::drop(pages.size())) {
+      pages.push_back(download(memory_.pages, state_.page_extents(page)));
+    }
+    Snapshot snapshot{static_cast<int>(cells.size()), pages};
+    if (layout_.recurrent) snapshot.state = download(memory_.states, state_.state_extents(sequence));
+    keep_mirrors(sequence, snapshot.length);
+    return snapshot;
+  }
+
+  void restore(int sequence, const Snapshot& snapshot) override {
+    const auto held = std::ranges::mismatch(mirrors_[sequence], snapshot.pages).in2 - snapshot.pages.begin();
+    sequences_.refill(sequence, static_cast<int>(held) * kPageTokens, snapshot.length);
+    const std::span cells = sequences_.settled(sequence);
+    if (!cells.empty()) state_.reach(std::ranges::max(cells) + 1);
+    const auto pages = std::views::zip(snapshot.pages, cells | std::views::chunk(kPageTokens));
+    for (const auto [block, page] : pages | std::views::drop(held)) upload_block(block, state_.page_extents(page));
+    if (snapshot.state) upload_block(snapshot.state, state_.state_extents(sequence));
+    mirrors_[sequence] = snapshot.pages;
+    keep_mirrors(sequence, snapshot.length);
+  }
+
  private:
+  void keep_mirrors(int sequence, int length) {
+    mirrors_[sequence].resize(std::min<size_t>(mirrors_[sequence].size(), length / kPageTokens));
+  }
+
   // All graphs work in one buffer, so when it has to grow, the older ones are left pointing at nothing.
   const Graph& graph_for(const Pass& pass) {
     if (const auto found = graphs_.find(pass.shape()); found != graphs_.end()) return found->second;
@@ -127,6 +176,9 @@ class GgmlRuntime final : public Runtime {
   Weights weights_;
   State state_;
   Sequences sequences_;
+  SnapshotMemory memory_;
+  // For each sequence, the host's copies of its leading full pages. These need not cross to or from the device again.
+  std::vector<std::vector<SharedBlock>> mirrors_;
   ggml_gallocr_ptr allocator_;
   std::map<Pass::Shape, Graph> graphs_;
   std::vector<float> logits_, features_;

@@ -80,6 +80,20 @@ int Sequences::truncate(int sequence, int length) {
   return static_cast<int>(state.cells.size());
 }
 
+std::span<const int> Sequences::settled(int sequence) const {
+  const Sequence& state = sequences_[sequence];
+  return std::span(state.cells).first(state.cells.size() - (layout_.recurrent ? state.unreplayed : 0));
+}
+
+void Sequences::refill(int sequence, int kept, int length) {
+  Sequence& state = sequences_[sequence];
+  check_room(std::max(0, length - static_cast<int>(state.cells.size())));
+  release(state.cells, kept);
+  release(state.draft_cells, 0);
+  state.unreplayed = 0;
+  std::generate_n(std::back_inserter(state.cells), length - kept, [&] { return take_cell(); });
+}
+
 void Sequences::check_room(size_t tokens) const {
   for (const Sequence& state : sequences_) tokens += state.cells.size();
   if (tokens > static_cast<size_t>(layout_.context)) fail("the context of {} tokens is full", layout_.context);

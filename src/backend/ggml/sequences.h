@@ -66,6 +66,11 @@ class Sequences {
   // Returns how many tokens remain.
   int truncate(int sequence, int length);
 
+  // The cells of the tokens that the recurrent state has taken in, or with no such state of all committed ones.
+  std::span<const int> settled(int sequence) const;
+  // Keeps the cells of `kept` tokens, and adds others up to `length`, for the caller to fill along with the state.
+  void refill(int sequence, int kept, int length);
+
  private:
   struct Sequence {
     std::vector<int> cells;  // Of the committed tokens.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "backend/ggml/weights.h"
 #include "base/error.h"
@@ -52,6 +53,45 @@ void State::clear(int sequence) {
     clear_rows(recurrence.matrices, sequence, 1);
     clear_rows(recurrence.tape, layout_.tape_start(sequence), layout_.history);
   }
+}
+
+std::vector<State::Extent> State::page_extents(std::span<const int> cells) const {
+  std::vector<Extent> extents;
+  size_t start = 0;
+  for (const auto& [op, cache] : caches_) {
+    for (ggml_tensor* pool : {cache.keys, cache.values}) {
+      const size_t row = pool->nb[1];
+      for (const auto run : cells | std::views::chunk_by([](int cell, int next) { return next == cell + 1; })) {
+        extents.push_back({pool, run.front() * row, start + (run.begin() - cells.begin()) * row, run.size() * row});
+      }
+      start += kPageTokens * row;
+    }
+  }
+  return extents;
+}
+
+std::vector<State::Extent> State::state_extents(int sequence) const {
+  std::vector<Extent> extents;
+  const auto add = [&](ggml_tensor* tensor, size_t first_row, size_t rows) {
+    const size_t start = extents.empty() ? 0 : extents.back().in_block + extents.back().bytes;
+    extents.push_back({tensor, first_row * tensor->nb[1], start, rows * tensor->nb[1]});
+  };
+  for (const auto& [op, recurrence] : recurrences_) {
+    add(recurrence.matrices, sequence, 1);
+    add(recurrence.tape, layout_.tape_start(sequence), layout_.history);
+  }
+  return extents;
+}
+
+size_t State::page_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [op, cache] : caches_) bytes += kPageTokens * (cache.keys->nb[1] + cache.values->nb[1]);
+  return bytes;
+}
+
+size_t State::state_bytes() const {
+  const std::vector extents = state_extents(0);
+  return extents.empty() ? 0 : extents.back().in_block + extents.back().bytes;
 }
 
 ggml_tensor* State::add_pool(TensorType type, const AttentionParams& params) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <span>
+#include <vector>
 
 #include "backend/ggml/device.h"
 #include "backend/ggml/sequences.h"
@@ -34,6 +36,17 @@ class State {
   void reach(int cells);
   // Returns a sequence's recurrent layers to their start.
   void clear(int sequence);
+
+  // Some bytes of a tensor, and their place in a block of a snapshot.
+  struct Extent {
+    ggml_tensor* tensor;
+    size_t in_tensor, in_block, bytes;
+  };
+  // For the tokens of one page.
+  std::vector<Extent> page_extents(std::span<const int> cells) const;
+  std::vector<Extent> state_extents(int sequence) const;
+  size_t page_bytes() const;
+  size_t state_bytes() const;
 
  private:
   ggml_tensor* add_pool(TensorType type, const AttentionParams& params);

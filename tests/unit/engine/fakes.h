@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <random>
 #include <vector>
@@ -34,7 +35,11 @@ inline Token favourite(uint64_t hash, int rank = 0) {
 
 class FakeRuntime final : public Runtime {
  public:
-  FakeRuntime(int sequences, int context, double& clock) : sequences_(sequences), context_(context), clock_(clock) {}
+  FakeRuntime(int sequences, int context, double& clock, bool recurrent = false)
+      : memory_{"fake", BlockPool(1), BlockPool(recurrent ? 1 : 0)},
+        sequences_(sequences),
+        context_(context),
+        clock_(clock) {}
 
   bool takes_forks() const override { return forks; }
   std::vector<std::string> describe() const override { return {}; }
@@ -69,8 +74,25 @@ class FakeRuntime final : public Runtime {
 
   int truncate(int sequence, int length) override {
     std::vector<Token>& committed = sequences_[sequence].committed;
-    committed.resize(std::min<size_t>(committed.size(), length));
+    if (length < std::ssize(committed)) committed.resize(memory_.rewinds() ? length : 0);
     return static_cast<int>(committed.size());
+  }
+
+  const SnapshotMemory& memory() const override { return memory_; }
+
+  Snapshot save(int sequence) override {
+    const std::span committed(sequences_[sequence].committed);
+    return {static_cast<int>(committed.size()),
+            {},
+            memory_.rewinds() ? nullptr : memory_.states.take(),
+            std::string(as_text(std::as_bytes(committed)))};
+  }
+
+  void restore(int sequence, const Snapshot& snapshot) override {
+    EXPECT_TRUE(memory_.rewinds() || snapshot.notes.size() == snapshot.length * sizeof(Token));
+    sequences_[sequence].committed.resize(snapshot.length);
+    std::memcpy(sequences_[sequence].committed.data(), snapshot.notes.data(), snapshot.length * sizeof(Token));
+    expect_room();
   }
 
   std::function<double(int rows)> cost = [](int rows) { return 30 + 1.5 * rows; };
@@ -95,6 +117,7 @@ class FakeRuntime final : public Runtime {
     EXPECT_LE(total, context_);
   }
 
+  SnapshotMemory memory_;
   std::vector<Sequence> sequences_;
   size_t context_;
   double& clock_;

@@ -34,16 +34,19 @@ class Rig {
     bool forks = true;
     FakeDrafterTraits drafter;
     double ms_a_row = 1.5;
+    bool recurrent = false;
+    int checkpoints = kMostCheckpoints;
   };
 
   explicit Rig(const Options& options)
       : drafter(options.drafter),
-        runtime(options.slots, options.context, clock),
+        runtime(options.slots, options.context, clock, options.recurrent),
         context_(options.context),
         speculator_(sources(options.speculate), CostCurve({{{1, 31.5}, {12, 48}}}), options.forks,
                     [this] { return clock; }),
         decoder_(runtime, speculator_, kFakeVocabulary),
-        scheduler_(decoder_, options.slots, options.context) {
+        keeper_(decoder_, {1 << 30, 1 << 30, options.checkpoints}, 8192),
+        scheduler_(decoder_, keeper_, options.slots, options.context) {
     log::set_level(log::Level::kError);
     runtime.forks = options.forks;
     runtime.cost = [slope = options.ms_a_row](int rows) { return 31.5 + slope * (rows - 1); };
@@ -93,6 +96,7 @@ class Rig {
   Token prompts_ = 0;
   Speculator speculator_;
   Decoder decoder_;
+  Keeper keeper_;
   Scheduler scheduler_;
 };
 
@@ -119,6 +123,10 @@ void expect_plain_text(const Rig::Options& options) {
 TEST(Text, IsPlainDecodingsWithTrees) { expect_plain_text({}); }
 TEST(Text, IsPlainDecodingsWithChains) { expect_plain_text({.forks = false}); }
 TEST(Text, IsPlainDecodingsWhenJobsMustMakeRoom) { expect_plain_text({.context = 400}); }
+TEST(Text, IsPlainDecodingsWhenHybridsMustMakeRoom) { expect_plain_text({.context = 400, .recurrent = true}); }
+TEST(Text, IsPlainDecodingsWithNoCheckpoints) {
+  expect_plain_text({.context = 400, .recurrent = true, .checkpoints = 0});
+}
 
 TEST(Text, EndsWhereTheContextDoes) {
   const Reply reply = Rig({.context = 100}).run(request(1, 60, 500));
@@ -136,6 +144,42 @@ TEST(Cache, ASecondTurnReadsOnlyWhatIsNew) {
   EXPECT_EQ(reply.stats.cached_tokens, 119);
   EXPECT_EQ(reply.stats.prompt_tokens, 4);
   EXPECT_EQ(reply.tokens, Rig({.speculate = false}).run(turn).tokens);
+}
+
+TEST(Cache, RequestsThatArriveTogetherReadTheirCommonTextOnce) {
+  for (const bool recurrent : {false, true}) {
+    Rig rig({.speculate = false, .recurrent = recurrent});
+    std::vector<Request> requests(4, request(1, 3000, 4));
+    std::vector<Generation> running;
+    for (Token last = 0; Request& each : requests) {
+      each.prompt.resize(1900);
+      each.prompt.push_back(++last);
+      running.push_back(rig.submit(each));
+    }
+    for (size_t i = 0; i < requests.size(); ++i) {
+      EXPECT_EQ(Rig::collect(std::move(running[i])).tokens, Rig({.speculate = false}).run(requests[i]).tokens);
+    }
+    EXPECT_LT(rig.runtime.rows_run, 2000);
+  }
+}
+
+TEST(Cache, IsNotSharedBetweenOwners) {
+  for (const bool recurrent : {false, true}) {
+    Rig rig({.slots = 1, .recurrent = recurrent});
+    Request turn = request(1, 100, 5);
+    rig.run(turn);
+    turn.owner = 7;
+    EXPECT_EQ(rig.run(turn).stats.cached_tokens, 0);
+    turn.owner = 0;
+    EXPECT_GT(rig.run(turn).stats.cached_tokens, 90);
+  }
+}
+
+TEST(Faults, StateThatGaveBadLogitsIsNotUsedAgain) {
+  Rig rig({.recurrent = true});
+  rig.runtime.poison = 9;
+  EXPECT_EQ(rig.run(request(9, 100, 5)).ending.reason, StopReason::kFailure);
+  EXPECT_EQ(rig.run(request(9, 100, 5)).stats.cached_tokens, 0);
 }
 
 TEST(Faults, BadLogitsFailOnlyTheirOwnRequest) {

@@ -59,6 +59,8 @@ class Player {
     std::erase_if(order, [](int sequence) { return sequence != 0 && !chance(2); });
     std::vector<Branch> branches;
     for (const int sequence : order) {
+      if (chance(3)) save(sequence);
+      if (!saved_.empty() && chance(4)) restore(sequence);
       if (chance(8)) truncate(sequence);
       const int least = sequences_[sequence].committed.empty() || !chance(5) ? 1 : 0;
       branches.push_back(add_drafts(add_certain(sequence, std::max(least, pick_width(kMostCertain)))));
@@ -131,7 +133,23 @@ class Player {
     committed.resize(remaining);
   }
 
+  void save(int index) {
+    Snapshot snapshot = runtime_.save(index);
+    const std::span committed(sequences_[index].committed);
+    RC_ASSERT(snapshot.length <= std::ssize(committed) && snapshot.length + kMaxDrafts >= std::ssize(committed));
+    saved_.emplace_back(std::vector(std::from_range, committed.first(snapshot.length)), std::move(snapshot));
+  }
+
+  // Only sequence 0 has room for the long prompt.
+  void restore(int index) {
+    const auto& [tokens, snapshot] = saved_[pick(0, static_cast<int>(saved_.size()) - 1)];
+    if (index != 0 && snapshot.length > kScenarioContext / 8) return;
+    runtime_.restore(index, snapshot);
+    sequences_[index] = {tokens};
+  }
+
   Runtime& runtime_;
+  std::vector<std::pair<std::vector<Token>, Snapshot>> saved_;
   std::array<Sequence, kScenarioSequences> sequences_;
   std::vector<Observation> observations_;
 };

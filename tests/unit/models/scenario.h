@@ -15,8 +15,8 @@ struct Observation {
   std::vector<float> logits;
 };
 
-// Drives several sequences through prompt chunks, trees that fork and grow, commits and truncations, all chosen by
-// RapidCheck. Sequence 0 first reads a prompt of `prompt_length`. Call it inside a property.
+// Drives several sequences through prompt chunks, trees that fork and grow, commits, truncations and snapshots, all
+// chosen by RapidCheck. Sequence 0 first reads a prompt of `prompt_length`. Call it inside a property.
 std::vector<Observation> play_scenario(Runtime& runtime, int prompt_length);
 
 // A number from `least` to `most`, whatever the size of the test case.
