@@ -12,7 +12,9 @@
 namespace gallop {
 namespace {
 
-constexpr size_t kMaxGbnfBytes = size_t{1} << 20;
+constexpr size_t kMaxGbnfBytes = size_t{512} << 10;
+// A matcher's memory can grow with the square of this.
+constexpr int kMaxGbnfParts = 8192;
 constexpr int kMaxGbnfNesting = 100;
 constexpr int kMaxGbnfRepeats = 100'000;
 
@@ -63,6 +65,7 @@ class GbnfReader {
  private:
   void step() {
     const char c = rest_.front();
+    if (std::string_view("({*+?").contains(c)) count_part();
     if (c == '{') return repetition();
     if (c == '<' || rest_.starts_with("!<")) return token();
     const std::string_view lexeme = take(first_lexeme(rest_).size());
@@ -83,6 +86,7 @@ class GbnfReader {
     // A class right after a name would be read as the rule's attributes.
     if (!rest_.substr(next).starts_with("::=")) return element(ebnf_name(name) + (rest_.starts_with('[') ? " " : ""));
     end_alternative();
+    count_part();
     ebnf_.append(ebnf_name(name)).append(take(next + 3));
     has_root_ |= name == "root";
     alternative_is_empty_ = true;
@@ -121,6 +125,10 @@ class GbnfReader {
     alternative_is_empty_ = false;
   }
 
+  void count_part() {
+    if (++parts_ > kMaxGbnfParts) refuse(std::format("more than {} rules, groups and repetitions", kMaxGbnfParts));
+  }
+
   // EBNF wants an empty alternative spelled out.
   void end_alternative() {
     if (alternative_is_empty_) ebnf_.insert(ebnf_.find_last_not_of(kBlanks) + 1, " \"\"");
@@ -145,6 +153,7 @@ class GbnfReader {
   std::string_view rest_;
   const Tokenizer& tokenizer_;
   std::string ebnf_;
+  int parts_ = 0;
   int nesting_ = 0;
   bool alternative_is_empty_ = false;
   bool has_root_ = false;

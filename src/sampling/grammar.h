@@ -6,6 +6,7 @@ namespace gallop {
 
 struct Grammar {
   xgrammar::CompiledGrammar compiled;
+  bool reads_only_text;  // Rather than naming tokens by their ids.
 };
 
 }  // namespace gallop

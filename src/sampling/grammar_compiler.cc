@@ -103,7 +103,7 @@ std::shared_ptr<const Grammar> GrammarCompiler::compile(const std::string& key,
                               /*cache_enabled=*/true, kSharedMaskBytes, /*enable_dynamic_compilation=*/true);
   });
   try {
-    auto grammar = std::make_shared<const Grammar>(shared_->compiler->CompileGrammar(ebnf));
+    auto grammar = std::make_shared<const Grammar>(shared_->compiler->CompileGrammar(ebnf), !ebnf.contains("Token("));
     shared_->recent.add(key, grammar);
     return grammar;
   } catch (const std::exception& error) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "sampling/continuation.h"
@@ -14,20 +14,48 @@ namespace gallop {
 namespace {
 
 constexpr size_t kMaxForcedBytes = 64;
+// A place in the grammar is too wide to search if it allows this many first bytes, or takes this many steps.
+constexpr size_t kWideFirstBytes = 48;
+constexpr int kMaxSearchSteps = 20'000;
 
-// The next byte, if there is just one.
-std::optional<char> only_next_byte(xgrammar::GrammarMatcher& matcher) {
-  if (matcher.IsCompleted()) return std::nullopt;
-  std::optional<char> found;
-  for (int i = 0; i < 256; ++i) {
-    const char byte = static_cast<char>('a' + i);  // Free text shows itself in the first two tries.
+// Up to `most` of the bytes that may come next.
+std::string next_bytes(xgrammar::GrammarMatcher& matcher, size_t most) {
+  std::string found;
+  for (int i = 0; i < 256 && found.size() < most; ++i) {
+    const char byte = static_cast<char>('a' + i);  // Free text shows itself in the first tries.
     if (!matcher.AcceptString({byte})) continue;
     matcher.Rollback();
-    if (found) return std::nullopt;
-    found = byte;
+    found += byte;
   }
   return found;
 }
+
+// Walks the sorted vocabulary as a tree of prefixes, and marks the tokens that the matcher accepts.
+struct TokenSearch {
+  using Entry = std::pair<Token, std::string>;
+
+  xgrammar::GrammarMatcher& matcher;
+  std::span<uint32_t> mask;
+  int steps_left = kMaxSearchSteps;
+
+  void mark(Token token) const { mask[token / 32] |= uint32_t{1} << token % 32; }
+
+  // The matcher has read the `depth` bytes that `entries` share.
+  void visit(std::span<const Entry> entries, size_t depth) {
+    for (; !entries.empty() && entries.front().second.size() == depth; entries = entries.subspan(1)) {
+      mark(entries.front().first);
+    }
+    while (!entries.empty() && steps_left-- > 0) {
+      const char byte = entries.front().second[depth];
+      const auto end = std::ranges::partition_point(entries, [&](const Entry& e) { return e.second[depth] == byte; });
+      if (matcher.AcceptString({byte})) {
+        visit({entries.begin(), end}, depth + 1);
+        matcher.Rollback();
+      }
+      entries = {end, entries.end()};
+    }
+  }
+};
 
 // Moves the start of a path past `token`, or empties the path if it goes another way.
 void shift_path(std::vector<Token>& path, Token token) {
@@ -36,8 +64,11 @@ void shift_path(std::vector<Token>& path, Token token) {
 
 }  // namespace
 
-GrammarCursor::GrammarCursor(const Grammar& grammar, const Tokenizer& tokenizer, const std::string& prefill)
-    : tokenizer_(tokenizer), matcher_(std::make_unique<xgrammar::GrammarMatcher>(grammar.compiled)) {
+GrammarCursor::GrammarCursor(std::shared_ptr<const Grammar> grammar, const Tokenizer& tokenizer,
+                             const std::string& prefill)
+    : grammar_(std::move(grammar)),
+      tokenizer_(tokenizer),
+      matcher_(std::make_unique<xgrammar::GrammarMatcher>(grammar_->compiled)) {
   if (!prefill.empty()) matcher_->AcceptString(prefill);
 }
 
@@ -63,7 +94,8 @@ bool GrammarCursor::permits(std::span<const Token> path) {
 std::span<const uint32_t> GrammarCursor::mask() {
   permits({});
   std::array<int64_t, 1> shape = {xgrammar::GetBitmaskSize(tokenizer_.size())};
-  mask_.resize(shape[0]);
+  mask_.assign(shape[0], 0);
+  if (mask_by_search()) return mask_;
   DLTensor tensor = {.data = mask_.data(),
                      .device = {kDLCPU, 0},
                      .ndim = 1,
@@ -71,6 +103,18 @@ std::span<const uint32_t> GrammarCursor::mask() {
                      .shape = shape.data()};
   matcher_->FillNextTokenBitmask(&tensor);
   return mask_;
+}
+
+// The first time that XGrammar masks at a place, it goes through the whole grammar, which takes 15 ms with many tools.
+// A call's markup is made of narrow places that are each seen once.
+bool GrammarCursor::mask_by_search() {
+  if (!grammar_->reads_only_text || next_bytes(*matcher_, kWideFirstBytes).size() == kWideFirstBytes) return false;
+  TokenSearch search = {.matcher = *matcher_, .mask = mask_};
+  search.visit(grammar_->compiled.GetTokenizerInfo().GetSortedDecodedVocab(), 0);
+  if (matcher_->IsCompleted()) {
+    for (const Token end : matcher_->GetStopTokenIds()) search.mark(end);
+  }
+  return search.steps_left >= 0;
 }
 
 Token GrammarCursor::forced(std::span<const Token> path) {
@@ -90,11 +134,11 @@ Token GrammarCursor::forced(std::span<const Token> path) {
 // XGrammar's own search has no bound, and never returns for `root ::= "a" root`.
 std::string GrammarCursor::forced_text() {
   std::string text;
-  while (text.size() < kMaxForcedBytes) {
-    const std::optional<char> byte = only_next_byte(*matcher_);
-    if (!byte) break;
-    matcher_->AcceptString({*byte});
-    text += *byte;
+  while (text.size() < kMaxForcedBytes && !matcher_->IsCompleted()) {
+    const std::string next = next_bytes(*matcher_, 2);
+    if (next.size() != 1) break;
+    matcher_->AcceptString(next);
+    text += next;
   }
   matcher_->Rollback(static_cast<int>(text.size()));
   return text;

@@ -20,7 +20,7 @@ namespace gallop {
 class GrammarCursor {
  public:
   // `tokenizer` must outlive this.
-  GrammarCursor(const Grammar& grammar, const Tokenizer& tokenizer, const std::string& prefill);
+  GrammarCursor(std::shared_ptr<const Grammar> grammar, const Tokenizer& tokenizer, const std::string& prefill);
   ~GrammarCursor();
 
   // Throws an Error if the grammar does not permit `token`.
@@ -33,8 +33,10 @@ class GrammarCursor {
   Token forced(std::span<const Token> path);
 
  private:
+  bool mask_by_search();
   std::string forced_text();
 
+  std::shared_ptr<const Grammar> grammar_;
   const Tokenizer& tokenizer_;
   std::unique_ptr<xgrammar::GrammarMatcher> matcher_;
   std::vector<Token> ahead_;      // What the matcher has read beyond the reply.

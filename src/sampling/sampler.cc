@@ -76,7 +76,7 @@ Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<co
   bias_ = effective_bias(params_, tokenizer);
   if (std::ranges::contains(chain_, Stage::kPenalties)) penalties_.emplace(params_);
   if (std::ranges::contains(chain_, Stage::kDry)) dry_.emplace(params_, tokenizer);
-  if (guidance.grammar) grammar_.emplace(*guidance.grammar, tokenizer, guidance.prefill);
+  if (guidance.grammar) grammar_.emplace(std::move(guidance.grammar), tokenizer, guidance.prefill);
   for (const Token token : prompt) observe(token);
 }
 

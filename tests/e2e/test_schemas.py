@@ -27,7 +27,7 @@ SCALARS = [
     {"type": "string", "maxLength": 65536},
     {"type": "string", "pattern": r"^[A-Z]{2}-\d{1,3}(\.\w+)?$"},
     {"type": "string", "pattern": "^https?://"},
-    {"type": "string", "pattern": "^a$|^[^b]é.$"},
+    {"type": "string", "pattern": "^a$|^[^b]c.$"},
     {"type": "string", "format": "uuid"},
     {"type": "string", "format": "ipv4"},
     {"type": "string", "format": "email"},

@@ -73,14 +73,14 @@ class XmlCall {
 
   Member parameter(const std::string& name, const Json& schema, Member::Count count) {
     const auto with = [&](const std::string& value) {
-      return rules_.add(std::format(R"("<parameter=" {} {} "\n</parameter>\n")", name, value));
+      return rules_.add(std::format(R"("<parameter=" {} "\n" {} "</parameter>\n")", name, value));
     };
-    if (const auto typed = typed_value(schema)) return {with(std::format(R"("\n" {})", *typed)), count};
+    if (const auto typed = typed_value(schema)) return {with(std::format(R"({} "\n")", *typed)), count};
     // A value ends only where the next tag follows. Where that tag is not allowed, the value may not hold its start
     // either: a model that tried it would otherwise be stopped at the last byte, with the rest stuck in the value.
-    const auto raw = [&](std::string_view next, std::string_view end) {
-      return with(
-          rules_.text_without({std::format("\n</parameter>\n{}", next), std::format("\n</parameter>\n{}", end)}));
+    const auto raw = [&](const char* next, const char* end) {
+      const std::string close = "\n</parameter>\n";
+      return with(std::format(R"(({} "\n")?)", rules_.text_without({close + next, close + end})));
     };
     return {.rule = raw("<parameter=", "</function>"),
             .count = count,

@@ -13,9 +13,10 @@ namespace {
 constexpr int kMaxValueDepth = 200;
 
 // A rule that is one regular expression becomes one automaton, which is the quickest kind to match.
-constexpr std::string_view kSpace = R"(( |\n[ \t]{0,40})?)";
+// XGrammar gets "?" after a group wrong: for (ab+)? it accepts "b".
+constexpr std::string_view kSpace = R"(( |\n[ \t]{0,40}){0,1})";
 constexpr std::string_view kInteger = R"(-?(0|[1-9][0-9]{0,18}))";
-constexpr std::string_view kFraction = R"((\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?)";
+constexpr std::string_view kFraction = R"((\.[0-9]{1,20}){0,1}([eE][-+]?[0-9]{1,2}){0,1})";
 constexpr std::string_view kUnescaped = R"([^\x00-\x1f"\\])";
 // Half of a surrogate pair would not parse.
 constexpr std::string_view kEscape = R"(\\(["\\/bfnrt]|u([0-9a-cefA-CEF][0-9a-fA-F]|[dD][0-7]|)"
@@ -126,7 +127,8 @@ std::string JsonRules::array(const FlatSchema& schema) {
   if (fixed == 0) return enclose('[', list(value(rest), least, most), least == 0, ']');
   std::string items = value(prefix[0]);
   for (size_t i = 1; i < fixed; ++i) items += std::format(" {} {}", comma_, value(prefix[i]));
-  const std::string more = repeat(std::format("{} {}", comma_, value(rest)), *less(least, fixed), less(most, fixed));
+  const std::string more =
+      repeat(rules_.add(std::format("{} {}", comma_, value(rest))), *less(least, fixed), less(most, fixed));
   return enclose('[', std::format("{} {}", items, more), false, ']');
 }
 
@@ -141,8 +143,11 @@ std::string JsonRules::string(const FlatSchema& schema) {
   const size_t least = count_keyword(schema, "minLength").value_or(0);
   const std::optional<size_t> most = count_keyword(schema, "maxLength");
   if (least == 0 && !most) return std::format("{} {}", kQuote, string_end_);
+  if (most == 0) return literal("\"\"");
   const std::string counted = repeat(regex(rules_, string_character()), least, most.value_or(least));
-  return std::format("{} {} {}", kQuote, counted, most ? kQuote : string_end_);
+  if (!most) return std::format("{} {} {}", kQuote, counted, string_end_);
+  // The first choice adds no text, but XGrammar has quick masks for it.
+  return std::format("{0} ({1}{{{2},{3}}} {0} | {4} {0})", kQuote, kUnescaped, std::min(least, *most), *most, counted);
 }
 
 // A pattern that may match anywhere is not enforced: that would keep the string open until it happened to match.
@@ -160,7 +165,8 @@ std::string JsonRules::number(const FlatSchema& schema, bool integer) {
 }
 
 std::string JsonRules::list(const std::string& item, size_t least, std::optional<size_t> most) const {
-  return std::format("{} {}", item, repeat(std::format("{} {}", comma_, item), *less(least, 1), less(most, 1)));
+  return std::format("{} {}", item,
+                     repeat(rules_.add(std::format("{} {}", comma_, item)), *less(least, 1), less(most, 1)));
 }
 
 std::string JsonRules::enclose(char open, const std::string& inside, bool may_be_empty, char close) const {

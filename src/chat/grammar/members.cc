@@ -12,6 +12,7 @@ using Count = Member::Count;
 
 constexpr size_t kMostRemembered = 4;
 constexpr size_t kMostRequiredInAnyOrder = 6;
+constexpr size_t kMostBeforeRequired = 4;  // Undeclared members in a row, while a required one is missing.
 
 // A state says which tracked members have come: as a set of bits, or if they keep their order, as a count.
 class AnyOrder {
@@ -69,9 +70,12 @@ class AnyOrder {
     for (std::string& choice : choices) choice = std::format("{} {}", separator_, choice);
     if (may_end(state)) choices.emplace_back(kNothing);
     if (loose_.empty()) return one_of(choices);
-    const bool endless = std::ranges::contains(loose_, Count::kAny, &Member::count);
+    std::optional<size_t> most = loose_.size();
+    if (std::ranges::contains(loose_, Count::kAny, &Member::count)) {
+      most = may_end(state) ? std::nullopt : std::optional(*most + kMostBeforeRequired);
+    }
     const std::string loose = rules_.add(std::format("{} {}", separator_, loose_member(state)));
-    return std::format("{} {}", repeat(loose, 0, endless ? std::nullopt : std::optional(loose_.size())),
+    return std::format("{} {}", repeat(loose, 0, most),
                        one_of(choices));
   }
 

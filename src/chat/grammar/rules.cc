@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kWorkLimit = size_t{32} << 20;
 // XGrammar takes far longer over a rule than we do.
 constexpr size_t kWorkPerRuleByte = 24;
+// XGrammar matches a longer bounded repetition in a hundred ways at once.
+constexpr size_t kLongestRun = 64;
 constexpr size_t kLongestAvoided = 256;
 
 std::string escaped(std::string_view text, std::string_view special) {
@@ -68,7 +70,11 @@ std::string one_of(std::span<const std::string> choices) {
 std::string repeat(std::string_view item, size_t least, std::optional<size_t> most) {
   if (most == 0) return std::string(kNothing);
   if (!most) return std::format("({}){{{},}}", item, least);
-  return std::format("({}){{{},{}}}", item, std::min(least, *most), *most);
+  least = std::min(least, *most);
+  if (*most <= kLongestRun) return std::format("({}){{{},{}}}", item, least, *most);
+  const std::string longer = std::format("({}){{{}}} {}", item, kLongestRun,
+                                         repeat(item, least - std::min(least, kLongestRun), *most - kLongestRun));
+  return least >= kLongestRun ? longer : std::format("({} | {})", repeat(item, least, kLongestRun - 1), longer);
 }
 
 std::string Rules::add(const std::string& body) {

@@ -79,6 +79,20 @@ bool copy_bound(const Json& from, Json& to, const char* inclusive, const char* e
   return copied;
 }
 
+// XGrammar gets "?" after a group wrong, but not "{0,1}".
+std::string with_counted_options(std::string_view pattern) {
+  std::string result;
+  std::string_view previous;
+  while (!pattern.empty()) {
+    const size_t length = pattern[0] == '[' ? first_lexeme(pattern).size() : pattern[0] == '\\' ? 2 : 1;
+    const std::string_view part = pattern.substr(0, length);
+    result += previous == ")" && part == "?" ? "{0,1}" : part;
+    pattern.remove_prefix(part.size());
+    previous = part;
+  }
+  return result;
+}
+
 }  // namespace
 
 std::optional<std::string> bounded_number(Rules& rules, const FlatSchema& schema, bool integer) {
@@ -104,11 +118,12 @@ std::optional<std::string> matching_text(Rules& rules, const std::string& patter
       std::ranges::any_of(std::array{"(?=", "(?!", "(?<", "\\n", "\\s\\S", "\\S\\s"}, occurs)) {
     return std::nullopt;
   }
-  const Json schema = {{"type", "string"}, {"pattern", pattern}};
+  const Json schema = {{"type", "string"}, {"pattern", with_counted_options(pattern)}};
   return if_converted(rules.once(schema.dump(), [&] {
     // Where XGrammar finds no automaton, its other way of converting can break out of the string.
     const bool has_automaton = converted(rules, schema).contains(", json_string=true)");
-    return has_automaton ? std::format("Regex({}, json_string=true)", literal(pattern)) : std::string(kUnconverted);
+    return has_automaton ? std::format("Regex({}, json_string=true)", literal(schema["pattern"].get<std::string>()))
+                         : std::string(kUnconverted);
   }));
 }
 

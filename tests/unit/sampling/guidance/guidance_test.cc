@@ -116,6 +116,7 @@ TEST(Gbnf, SaysWhatIsWrongAndKeepsQuiet) {
       {"root ::= \"a\"\n%", "line 2: unexpected '%'"},
       {"root ::= <nonsense>", "not one token"},
       {"root ::= " + std::string(100'000, '('), "nest more than"},
+      {"root ::= [a]" + std::string(9000, '?'), "more than 8192 rules"},
       {std::string(2'000'000, ' '), "longer than"},
   };
   testing::internal::CaptureStderr();
@@ -128,8 +129,8 @@ TEST(Gbnf, SaysWhatIsWrongAndKeepsQuiet) {
 
 TEST(Gbnf, ALongChainOfRulesNeedsNoDeepStack) {
   std::string gbnf = "root ::= r0\n";
-  for (int i = 0; i < 20'000; ++i) gbnf += std::format("r{} ::= r{}\n", i, i + 1);
-  EXPECT_TRUE(matches(gbnf + "r20000 ::= \"a\"", "a"));
+  for (int i = 0; i < 8000; ++i) gbnf += std::format("r{} ::= r{}\n", i, i + 1);
+  EXPECT_TRUE(matches(gbnf + "r8000 ::= \"a\"", "a"));
 }
 
 TEST(GrammarCompiler, KeepsOnlyTheRecentlyUsed) {
