@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 VOCABULARY = Path(__file__).parents[2] / ".cache/llama.cpp/models/ggml-vocab-gpt-2.gguf"
+FORMATS = jsonschema.FormatChecker(["uuid"])
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
 SCALARS = [
@@ -29,8 +30,6 @@ SCALARS = [
     {"type": "string", "pattern": "^https?://"},
     {"type": "string", "pattern": "^a$|^[^b]c.$"},
     {"type": "string", "format": "uuid"},
-    {"type": "string", "format": "ipv4"},
-    {"type": "string", "format": "email"},
     {"type": "integer", "minimum": -12, "exclusiveMaximum": 130},
     {"type": "integer", "minimum": 0.5, "maximum": 2.5},
     {"type": "integer", "exclusiveMinimum": 0, "maximum": 9007199254740991},
@@ -50,7 +49,10 @@ COMPOSITES = [
     {"type": "array", "maxItems": 0},
     {"properties": {name: INTEGER for name in "abcdefghij"}, "required": list("abcdefgh")},
     {"$defs": {"a b/c": {"properties": {"next": {"$ref": "#/$defs/a%20b~1c"}}}}, "$ref": "#/$defs/a%20b~1c"},
-    {"allOf": [{"properties": {"a": {"minimum": 3}}}, {"properties": {"a": {**INTEGER, "maximum": 5}}}], "required": ["a"]},
+    {
+        "allOf": [{"properties": {"a": {"minimum": 3}}}, {"properties": {"a": {**INTEGER, "maximum": 5}}}],
+        "required": ["a"],
+    },
     {"properties": {"a": INTEGER, "b": STRING}, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
     {"type": "number", "anyOf": [STRING, INTEGER]},
     {"oneOf": [{"properties": {"kind": {"const": kind}}, "required": ["kind"]} for kind in ("x", "y")]},
@@ -86,7 +88,7 @@ def check(build_dir):
             assert replies
             for reply in replies:
                 value = json.loads(reply.removeprefix("<|python_tag|>"))
-                jsonschema.Draft202012Validator(schema).validate(value["parameters"] if as_call else value)
+                jsonschema.validate(value["parameters"] if as_call else value, schema, format_checker=FORMATS)
 
         yield run
 

@@ -9,17 +9,18 @@
 namespace gallop {
 namespace {
 
-// Favours single bytes, some longer tokens, and above all those that open and close things.
+// Favours single bytes, some longer tokens, and ever more those that close things.
 std::optional<std::string> random_reply(const Tokenizer& tokenizer, const Guidance& guidance, std::mt19937& random) {
   Sampler sampler({.temperature = 0}, tokenizer, {}, guidance);
   std::vector<float> logits(tokenizer.size());
   std::string text;
-  for (int step = 0; step < 600; ++step) {
+  for (int step = 0; step < 2000; ++step) {
     std::ranges::fill(logits, 0);
     for (int i = 0; i < 256; ++i) logits[i] = static_cast<float>(1 + random() % 1000);
     for (int i = 0; i < 30; ++i) logits[random() % logits.size()] = static_cast<float>(random() % 1000);
-    for (const char* mark : {"\"", "\\", "]", "}", ",", "<|endoftext|>"}) {
-      logits[tokenizer.encode(mark)[0]] = static_cast<float>(random() % 1400);
+    for (const char* mark : {"\\", ","}) logits[tokenizer.encode(mark)[0]] = static_cast<float>(random() % 1400);
+    for (const char* mark : {"\"", "]", "}", "<|endoftext|>"}) {
+      logits[tokenizer.encode(mark)[0]] = static_cast<float>(random() % (1400 + 10 * step));
     }
     const Token token = sampler.sample(logits);
     if (tokenizer.ends_generation(token)) return text;

@@ -8,11 +8,10 @@
 #include "chat/grammar/json_rules.h"
 #include "chat/grammar/members.h"
 #include "chat/grammar/schema.h"
+#include "chat/reply/tags.h"
 
 namespace gallop::ebnf {
 namespace {
-
-constexpr std::string_view kPythonTag = "<|python_tag|>";  // Llama 3.1 may put it before a call.
 
 // The objects that may be a tool's arguments. A tool that lists no properties takes none.
 std::vector<FlatSchema> argument_schemas(JsonRules& json, const Tool& tool) {
@@ -134,7 +133,7 @@ std::string tool_call(Rules& rules, std::span<const Tool> tools, ToolFormat form
 }
 
 std::string text_without_calls(Rules& rules, std::span<const Tool> tools, ToolFormat format) {
-  if (format != ToolFormat::kLlamaJson) return rules.text_without({"<tool_call>"});
+  if (format != ToolFormat::kLlamaJson) return rules.text_without({kCallOpen});
   auto starts = tools | std::views::transform(json_call_start) | std::ranges::to<std::vector>();
   starts.emplace_back(kPythonTag);
   return avoiding(rules, starts, {.rest = rules.text_without({}), .end = std::string(kNothing), .may_extend = false});

@@ -17,7 +17,7 @@ constexpr int kMaxValueDepth = 200;
 constexpr std::string_view kSpace = R"(( |\n[ \t]{0,40}){0,1})";
 constexpr std::string_view kInteger = R"(-?(0|[1-9][0-9]{0,18}))";
 constexpr std::string_view kFraction = R"((\.[0-9]{1,20}){0,1}([eE][-+]?[0-9]{1,2}){0,1})";
-constexpr std::string_view kUnescaped = R"([^\x00-\x1f"\\])";
+constexpr std::string_view kUnescaped = R"([^\x00-\x1f"\\\ud800-\udfff])";
 // Half of a surrogate pair would not parse.
 constexpr std::string_view kEscape = R"(\\(["\\/bfnrt]|u([0-9a-cefA-CEF][0-9a-fA-F]|[dD][0-7]|)"
                                      R"([dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F])[0-9a-fA-F]{2}))";
@@ -27,7 +27,11 @@ std::string regex(Rules& rules, std::string_view pattern) {
   return rules.add(std::format("Regex({})", literal(pattern)));
 }
 
-std::string string_character() { return std::format("({}|{})", kUnescaped, kEscape); }
+// One class for each width in UTF-8, since in a regular expression a class that spans two admits overlong forms.
+std::string string_character() {
+  return std::format("([ !#-\\[\\]-\x7f]|[\u0080-\u07ff]|[\u0800-\ud7ff]|[\ue000-\uffff]|[\U00010000-\U0010ffff]|{})",
+                     kEscape);
+}
 
 std::string pair(Rules& rules, const std::string& key, const std::string& value) {
   return rules.add(std::format(R"({} ":" {} {})", key, rules.add(R"(" " | "")"), value));

@@ -55,7 +55,7 @@ std::optional<std::string> avoid_from(Rules& rules, std::span<const std::string>
       choices.push_back(std::format("{} {}", literal(character), *next));
     }
   }
-  choices.push_back(std::format("[^{}] {}", escaped(taken, "\\[]^-"), other.rest));
+  choices.push_back(std::format("[^{}{}] {}", kSurrogates, escaped(taken, "\\[]^-"), other.rest));
   return rules.add(one_of(choices));
 }
 

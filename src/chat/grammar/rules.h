@@ -13,6 +13,8 @@
 namespace gallop::ebnf {
 
 inline constexpr std::string_view kNothing = R"("")";
+// For a negated class, which would otherwise let in these code points that UTF-8 forbids.
+inline constexpr std::string_view kSurrogates = R"(\ud800-\udfff)";
 
 std::string literal(std::string_view text);
 // In brackets. There must be at least one.

@@ -163,6 +163,20 @@ TEST(ReplyGrammar, JsonCannotBePaddedForEver) {
   EXPECT_FALSE(language.has("[]"));
 }
 
+TEST(ReplyGrammar, JsonIsValidUtf8) {
+  for (const char* schema : {R"({"type": "object"})", R"({"propertyNames": {"maxLength": 9}})",
+                             R"({"properties": {"a": {}}, "additionalProperties": true})"}) {
+    Language language({.schema = Json::parse(schema)});
+    for (const std::string good : {"\u00e9", "\u0800", "\ud7ff", "\ue000", "\U0010FFFF"}) {
+      EXPECT_TRUE(language.starts("{\"" + good + "\"")) << schema << good;
+    }
+    for (const std::string bad :
+         {"\x80", "\xC0\x80", "\xE0\x80\x80", "\xED\xA0\x80", "\xF0\x80\x80\x80", "\xF4\x90\x80\x80"}) {
+      EXPECT_FALSE(language.starts("{\"" + bad)) << schema << testing::PrintToString(bad);
+    }
+  }
+}
+
 // The Python tests check that what these grammars allow is valid. Here, they must not allow too little.
 TEST(ReplyGrammar, AllowsValidValues) {
   const std::vector<std::pair<std::string, std::string>> cases = {
