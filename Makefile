@@ -8,10 +8,11 @@ ENV := .env/.installed
 XGRAMMAR := .env/lib/libxgrammar.a
 REFERENCE := .cache/llama.cpp/.unpacked
 TEST_MODEL := .cache/models/SmolLM2-135M-Instruct/.downloaded
+CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run test test-quick build-tests lint format clean
+.PHONY: build run test test-quick test-clients build-tests lint format clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -28,6 +29,10 @@ test-quick: build-tests $(REFERENCE)
 
 test: test-quick $(TEST_MODEL)
 	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q
+
+test-clients: $(BUILD)/build.ninja $(REFERENCE) $(CLIENTS)
+	$(IN_ENV) cmake --build $(BUILD) --target apps_scripted_probe
+	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q tests/e2e/real_clients.py
 
 lint: $(BUILD)/build.ninja
 	$(IN_ENV) clang-format --dry-run --Werror $(CXX_FILES)
@@ -49,6 +54,10 @@ $(BUILD)/build.ninja: $(ENV) $(XGRAMMAR) CMakePresets.json
 
 $(ENV): environment.yml
 	scripts/install-env
+	touch $@
+
+$(CLIENTS): tests/e2e/real_clients.yml
+	scripts/install-env $< $(@D)
 	touch $@
 
 $(XGRAMMAR): scripts/install-xgrammar scripts/xgrammar/CMakeLists.txt | $(ENV)

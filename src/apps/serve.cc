@@ -68,7 +68,7 @@ void run_serve(ServeOptions options) {
   exit_on_stop_signal();
 
   std::optional<Engine> engine;  // Declared first, to outlive the threads that use it.
-  Api api(options.metrics);
+  Api api;
   const Gate gate({.keys = options.api_keys}, [&api](const HttpRequest& request) { return api.handle(request); });
   const HttpServer http(options.host, options.port,
                         [&gate](const HttpRequest& request) { return gate.handle(request); });
@@ -78,12 +78,13 @@ void run_serve(ServeOptions options) {
   engine.emplace(options.engine);
   if (options.model.names.empty()) options.model.names = {default_name(options.target)};
   options.model.path = options.engine.model;
+  options.model.endpoints.metrics = options.metrics;
   options.model.slots = options.engine.slots;
   api.open(*engine, std::move(options.model));
 
   await_stop_signal([&] { announce(http.url(), !options.api_keys.empty()); });
   log::info("shutting down");
-  api.close();
+  api.drain(std::chrono::seconds(10));
 }
 
 }  // namespace gallop

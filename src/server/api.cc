@@ -1,11 +1,11 @@
 #include "server/api.h"
 
-#include <algorithm>
 #include <array>
 #include <variant>
 
 #include "base/log.h"
 #include "server/api_error.h"
+#include "server/dialects/dialects.h"
 #include "server/json_io.h"
 #include "server/queries.h"
 #include "server/relay.h"
@@ -13,65 +13,86 @@
 namespace gallop {
 namespace {
 
-// Requests that run or wait. It leaves connections free for /health.
-constexpr int kMaxGenerating = kMaxConnections * 3 / 4;
-
-using Query = Json (*)(const Json& body, const ServedModel& model);
-
 struct MetricsPage {};
+
+struct Absent {
+  std::string_view feature;
+};
 
 struct Route {
   std::string_view method;
   std::string_view path;  // One that ends in a slash takes anything after it.
-  std::variant<Query, Dialect, MetricsPage> handler;
+  std::variant<Query, Dialect, MetricsPage, Absent> handler;
 };
 
+constexpr Absent kEmbeddings{"embeddings"}, kReranking{"reranking"}, kLora{"LoRA adapters"}, kRouter{"router mode"},
+    kAudio{"audio"};
+
+// Each is served with and without a leading /v1. The first that fits is taken.
 constexpr auto kRoutes = std::to_array<Route>({
-    {"GET", "/health", queries::health},
-    {"GET", "/v1/health", queries::health},
-    {"GET", "/models", queries::models},
-    {"GET", "/v1/models", queries::models},
-    {"GET", "/v1/models/", queries::model_card},
-    {"GET", "/props", queries::props},
-    {"GET", "/metrics", MetricsPage()},
+    {"POST", "/chat/completions", openai_chat},
+    {"POST", "/responses", openai_responses},
+    {"POST", "/messages", anthropic_messages},
+    {"POST", "/v1/completions", openai_completion},
+    {"POST", "/completions", native_completion},
+    {"POST", "/completion", native_completion},
+    {"POST", "/infill", native_infill},
+
+    {"POST", "/chat/completions/input_tokens", queries::chat_tokens},
+    {"POST", "/responses/input_tokens", queries::responses_tokens},
+    {"POST", "/messages/count_tokens", queries::messages_tokens},
+    {"POST", "/chat/completions/control", queries::control},
+    {"POST", "/apply-template", queries::apply_template},
     {"POST", "/tokenize", queries::tokenize},
     {"POST", "/detokenize", queries::detokenize},
-    {"POST", "/completion", native_completion},
-    {"POST", "/completions", native_completion},
-    {"POST", "/v1/completions", openai_completion},
-    {"POST", "/chat/completions", openai_chat},
-    {"POST", "/v1/chat/completions", openai_chat},
+    {"GET", "/health", queries::health},
+    {"GET", "/props", queries::props},
+    {"GET", "/slots", queries::slots},
+    {"POST", "/slots/", queries::slot_action},
+    {"GET", "/metrics", MetricsPage()},
+    {"GET", "/models", queries::models},
+    {"GET", "/models/sse", kRouter},
+    {"GET", "/models/", queries::model_card},
+
+    {"POST", "/models", kRouter},
+    {"POST", "/models/", kRouter},
+    {"DELETE", "/models", kRouter},
+    {"POST", "/embedding", kEmbeddings},
+    {"POST", "/embeddings", kEmbeddings},
+    {"POST", "/rerank", kReranking},
+    {"POST", "/reranking", kReranking},
+    {"GET", "/lora-adapters", kLora},
+    {"POST", "/lora-adapters", kLora},
+    {"POST", "/audio/", kAudio},
+    {"POST", "/props", Absent{"changing its properties while it runs"}},
 });
+
+std::string_view without_version(std::string_view path) { return path.starts_with("/v1/") ? path.substr(3) : path; }
 
 const Route& find_route(const HttpRequest& request) {
   for (const Route& route : kRoutes) {
-    const bool here = route.path.ends_with('/') ? request.path.starts_with(route.path) : request.path == route.path;
-    if (here && request.method == route.method) return route;
+    const auto fits = [&](std::string_view path) {
+      return route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path;
+    };
+    if (request.method == route.method && (fits(request.path) || fits(without_version(request.path)))) return route;
   }
   throw ApiError(404, std::format("there is no endpoint {} {}", request.method, request.path));
 }
 
-// Counts a request for as long as any copy of the result lives.
-std::shared_ptr<void> take_place(std::atomic<int>& count) {
-  const bool full = ++count > kMaxGenerating;
-  std::shared_ptr<void> place(nullptr, [&count](void*) { --count; });
-  if (full) throw ApiError(503, std::format("the queue is full, with {} requests", kMaxGenerating));
-  return place;
+Json body_of(const HttpRequest& request, bool may_be_empty) {
+  const std::string text = request.method == "POST" ? request.read_body() : "";
+  return text.empty() && may_be_empty ? Json::object() : parse_object(text, "the request body");
 }
 
-HttpReply overflow_reply(const ContextOverflow& overflow, const ReplyFormat& format) {
-  return {400, to_text({{"error",
-                         {{"code", 400},
-                          {"message", format.overflow_message(overflow)},
-                          {"type", "exceed_context_size_error"},
-                          {"n_prompt_tokens", overflow.prompt_tokens},
-                          {"n_ctx", overflow.context_size}}}})};
+HttpReply refusal(const HttpRequest& request, const ApiError& error) {
+  log::debug("{} {}: status {}", request.method, request.path, error.status());  // The message may quote a prompt.
+  return error.reply(without_version(request.path).starts_with("/messages") ? ErrorShape::kAnthropic
+                                                                            : ErrorShape::kOpenAi);
 }
 
 }  // namespace
 
-Api::Api(bool serves_metrics) : serves_metrics_(serves_metrics) {}
-
+Api::Api() = default;
 Api::~Api() = default;
 
 void Api::open(Engine& engine, ModelOptions options) {
@@ -83,42 +104,28 @@ HttpReply Api::handle(const HttpRequest& request) {
   try {
     return route(request);
   } catch (const ApiError& error) {
-    log::debug("{} {}: {}", request.method, request.path, error.what());
-    return error.reply();
+    return refusal(request, error);
   } catch (const Error& error) {
-    log::debug("{} {}: {}", request.method, request.path, error.what());
-    return ApiError(400, error.what()).reply();
+    return refusal(request, ApiError(400, error.what()));
   } catch (const std::exception& error) {
     log::error("{} {}: {}", request.method, request.path, error.what());
-    return ApiError(500, error.what()).reply();
+    return refusal(request, ApiError(500, error.what()));
   }
 }
 
 HttpReply Api::route(const HttpRequest& request) {
-  const Route& route = find_route(request);
+  const auto& handler = find_route(request).handler;
+  if (const auto* absent = std::get_if<Absent>(&handler)) not_supported(absent->feature);
   if (!open_) throw ApiError(503, "Loading model");
-  if (std::holds_alternative<MetricsPage>(route.handler)) return metrics_page();
-  const Json body = route.method == "POST" ? parse_object(request.read_body(), "the request body") : Json::object();
-  if (const Query* query = std::get_if<Query>(&route.handler)) return {.body = to_text((*query)(body, *model_))};
-
-  const bool stream = field<bool>(body, "stream").value_or(false);
-  const std::shared_ptr<void> place = take_place(generating_);
-  Submission submission = std::get<Dialect>(route.handler)(body, *model_);
-  submission.request.owner = request.owner;
-  try {
-    Generation generation = model_->engine.submit(std::move(submission.request));
-    const auto relay = std::make_shared<Relay>(std::move(generation), std::move(submission.format), request.client_left,
-                                               shutdown_.get_token(), metrics_);
-    if (!stream) return relay->collect();
-    return {.stream = [relay, place](const Send& send) { relay->stream(send); }};
-  } catch (const ContextOverflow& overflow) {
-    return overflow_reply(overflow, *submission.format);
+  if (const auto* query = std::get_if<Query>(&handler)) {
+    return {.body = to_text((*query)({body_of(request, /*may_be_empty=*/true), request, *model_, traffic_}))};
   }
-}
-
-HttpReply Api::metrics_page() const {
-  if (!serves_metrics_) throw ApiError(501, "/metrics is off; start the server with --metrics");
-  return {.body = metrics_.text(model_->engine.activity()), .content_type = "text/plain; version=0.0.4"};
+  if (const auto* dialect = std::get_if<Dialect>(&handler)) {
+    Submission submission = (*dialect)(body_of(request, /*may_be_empty=*/false), *model_);
+    return relay(std::move(submission), request, model_->engine, traffic_);
+  }
+  if (!model_->options.endpoints.metrics) throw ApiError(501, "/metrics is off; start the server with --metrics");
+  return {.body = traffic_.metrics().text(model_->engine.activity()), .content_type = "text/plain; version=0.0.4"};
 }
 
 }  // namespace gallop

@@ -8,13 +8,19 @@
 
 namespace gallop {
 
+enum class ErrorShape {
+  kOpenAi,     // {"error": {"code", "message", "type"}}
+  kAnthropic,  // {"type": "error", "error": {"type", "message"}}
+};
+
 // A refusal with its own HTTP status. Any other Error that a request causes is a 400.
 class ApiError : public Error {
  public:
-  ApiError(int status, const std::string& message) : Error(message), status_(status) {}
+  ApiError(int status, const std::string& message);
 
-  // {"error": {"code", "message", "type"}}, which is also how a stream reports a failure.
-  HttpReply reply() const;
+  int status() const { return status_; }
+  // Its body is also how a stream reports a failure.
+  HttpReply reply(ErrorShape shape = ErrorShape::kOpenAi) const;
 
  private:
   int status_;

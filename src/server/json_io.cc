@@ -1,5 +1,7 @@
 #include "server/json_io.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -117,6 +119,28 @@ const Json& as_array(const Json& value, std::string_view name) {
 const Json& as_object(const Json& value, std::string_view name) {
   if (!value.is_object()) wrong_kind(value, name, "an object");
   return value;
+}
+
+const Json& object_field(const Json& object, std::string_view name) {
+  static const Json none = Json::object();
+  const Json* const value = find_field(object, name);
+  return value ? as_object(*value, name) : none;
+}
+
+const Json& objects_field(const Json& object, std::string_view name) {
+  static const Json none = Json::array();
+  const Json* const value = find_field(object, name);
+  if (!value) return none;
+  for (const Json& item : as_array(*value, name)) {
+    if (!item.is_object()) wrong_kind(item, std::format("{}[]", name), "an object");
+  }
+  return *value;
+}
+
+Json piece_json(std::string_view piece) {
+  const std::vector<uint8_t> bytes(piece.begin(), piece.end());
+  const bool valid = utf8proc_decompose(bytes.data(), std::ssize(bytes), nullptr, 0, UTF8PROC_STABLE) >= 0;
+  return valid ? Json(piece) : Json(bytes);
 }
 
 }  // namespace gallop

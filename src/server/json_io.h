@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "base/json.h"
+#include "base/text.h"
 
 namespace gallop {
 
@@ -45,5 +49,26 @@ const Json& as_array(Json&& value, std::string_view name) = delete;
 const Json& as_object(Json&& value, std::string_view name) = delete;
 
 const Json& required_field(const Json& object, std::string_view name);
+
+template <class T>
+T required(const Json& object, std::string_view name) {
+  return as<T>(required_field(object, name), name);
+}
+
+// A field that is an object, or an array of objects. An absent one is empty.
+const Json& object_field(const Json& object, std::string_view name);
+const Json& objects_field(const Json& object, std::string_view name);
+
+// What `word` stands for. Throws an Error with `name` if it is not listed.
+template <class T>
+T one_of(std::string_view word, std::string_view name, std::initializer_list<std::pair<std::string_view, T>> meanings) {
+  for (const auto& [spelling, meaning] : meanings) {
+    if (word == spelling) return meaning;
+  }
+  fail("'{}' must be one of {}, not '{}'", name, join(meanings | std::views::keys, ", "), word);
+}
+
+// Text, or a list of bytes for a token's piece that is not whole characters.
+Json piece_json(std::string_view piece);
 
 }  // namespace gallop

@@ -1,9 +1,10 @@
 #include "server/metrics.h"
-#include "server/dialect.h"
 
 #include <algorithm>
 #include <format>
 #include <ranges>
+
+#include "server/timings.h"
 
 namespace gallop {
 namespace {

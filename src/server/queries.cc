@@ -1,35 +1,43 @@
 #include "server/queries.h"
 
-#include <utf8proc.h>
-
+#include "server/dialects/dialects.h"
 #include "server/json_io.h"
 #include "server/request_fields.h"
 
 namespace gallop::queries {
 namespace {
 
-// Text, or a list of bytes for a piece that is not whole characters.
-Json piece_json(std::string_view piece) {
-  const std::vector<uint8_t> bytes(piece.begin(), piece.end());
-  const bool valid = utf8proc_decompose(bytes.data(), std::ssize(bytes), nullptr, 0, UTF8PROC_STABLE) >= 0;
-  return valid ? Json(piece) : Json(bytes);
-}
-
 std::string_view spelling(const Tokenizer& tokenizer, Token token) {
   return token == kNoToken ? "" : tokenizer.piece(token);
 }
 
+Json count_tokens(const QueryInput& input, Conversation (*read)(const Json&, const ServedModel&)) {
+  return {{"input_tokens", input.model.chat.encode(read(input.body, input.model).chat).size()}};
+}
+
+Json with_object_name(Json count) {
+  count["object"] = "response.input_tokens";
+  return count;
+}
+
 }  // namespace
 
-Json health(const Json& /*body*/, const ServedModel& /*model*/) { return {{"status", "ok"}}; }
+Json health(const QueryInput& input) {
+  input.traffic.check_admitting();
+  return {{"status", "ok"}};
+}
 
-Json model_card(const Json& /*body*/, const ServedModel& model) {
+Json model_card(const QueryInput& input) {
+  const ServedModel& model = input.model;
   const ModelInfo& info = model.engine.info();
+  const Json text_only = Json::array({"text"});
   return {{"id", model.name()},
           {"object", "model"},
           {"created", model.loaded_at},
           {"owned_by", "gallop"},
           {"aliases", model.options.names},
+          {"tags", model.options.tags},
+          {"architecture", {{"input_modalities", text_only}, {"output_modalities", text_only}}},
           {"meta",
            {{"n_ctx", info.context_size},
             {"n_ctx_train", info.trained_context},
@@ -39,47 +47,68 @@ Json model_card(const Json& /*body*/, const ServedModel& model) {
             {"size", info.file_bytes}}}};
 }
 
-Json models(const Json& body, const ServedModel& model) {
+Json models(const QueryInput& input) {
+  const ServedModel& model = input.model;
   const Json for_ollama = {{"name", model.name()},
                            {"model", model.name()},
                            {"type", "model"},
                            {"capabilities", Json::array({"completion"})},
                            {"details", {{"format", "gguf"}, {"family", model.engine.info().architecture}}}};
-  return {{"object", "list"}, {"data", Json::array({model_card(body, model)})}, {"models", Json::array({for_ollama})}};
+  return {{"object", "list"}, {"data", Json::array({model_card(input)})}, {"models", Json::array({for_ollama})}};
 }
 
-Json props(const Json& /*body*/, const ServedModel& model) {
+Json props(const QueryInput& input) {
+  const ServedModel& model = input.model;
   const Tokenizer& tokenizer = model.tokenizer();
-  Json params = settings_json(read_request(Json::object(), model.options.defaults, tokenizer));
+  Json params = settings_json(read_request(Json::object(), model));
   params["seed"] = model.options.defaults.seed;
   return {{"default_generation_settings", {{"n_ctx", model.engine.info().context_size}, {"params", params}}},
           {"total_slots", model.options.slots},
           {"model_alias", model.name()},
           {"model_path", model.options.path},
-          {"chat_template", model.chat_template.source()},
-          {"chat_template_caps", {{"supports_tools", false}, {"supports_tool_calls", false}}},
+          {"chat_template", model.chat.source()},
+          {"chat_template_caps", model.chat.capabilities()},
           {"modalities", {{"vision", false}, {"audio", false}}},
+          {"endpoint_slots", model.options.endpoints.slots},
+          {"endpoint_metrics", model.options.endpoints.metrics},
           {"bos_token", spelling(tokenizer, tokenizer.bos())},
           {"eos_token", spelling(tokenizer, tokenizer.eos())},
           {"build_info", build_info()},
           {"is_sleeping", false}};
 }
 
-Json tokenize(const Json& body, const ServedModel& model) {
+Json tokenize(const QueryInput& input) {
+  const Json& body = input.body;
+  const Tokenizer& tokenizer = input.model.tokenizer();
   const EncodeOptions options = {.add_special = field<bool>(body, "add_special").value_or(false),
                                  .parse_special = field<bool>(body, "parse_special").value_or(true)};
-  const std::vector<Token> tokens = read_tokens(required_field(body, "content"), "content", model.tokenizer(), options);
+  const std::vector<Token> tokens = read_tokens(required_field(body, "content"), "content", tokenizer, options);
   if (!field<bool>(body, "with_pieces").value_or(false)) return {{"tokens", tokens}};
   Json pieces = Json::array();
-  for (const Token token : tokens) {
-    pieces.push_back({{"id", token}, {"piece", piece_json(model.tokenizer().piece(token))}});
-  }
+  for (const Token token : tokens) pieces.push_back({{"id", token}, {"piece", piece_json(tokenizer.piece(token))}});
   return {{"tokens", std::move(pieces)}};
 }
 
-Json detokenize(const Json& body, const ServedModel& model) {
-  const Json& tokens = as_array(required_field(body, "tokens"), "tokens");
-  return {{"content", model.tokenizer().decode(read_tokens(tokens, "tokens", model.tokenizer(), {}))}};
+Json detokenize(const QueryInput& input) {
+  const Json& tokens = as_array(required_field(input.body, "tokens"), "tokens");
+  const Tokenizer& tokenizer = input.model.tokenizer();
+  return {{"content", tokenizer.decode(read_tokens(tokens, "tokens", tokenizer, {}))}};
+}
+
+Json apply_template(const QueryInput& input) {
+  return {{"prompt", input.model.chat.render(read_chat(input.body, input.model).chat)}};
+}
+
+Json chat_tokens(const QueryInput& input) { return with_object_name(count_tokens(input, read_chat)); }
+Json responses_tokens(const QueryInput& input) { return with_object_name(count_tokens(input, read_responses)); }
+Json messages_tokens(const QueryInput& input) { return count_tokens(input, read_messages); }
+
+Json control(const QueryInput& input) {
+  const auto id = required<std::string>(input.body, "id");
+  const auto action = required<std::string>(input.body, "action");
+  if (action != "reasoning_end") fail("'action' must be reasoning_end, not '{}'", action);
+  if (input.traffic.end_thought(id, input.http.owner)) return {{"success", true}};
+  return {{"success", false}, {"message", "no running reply that set 'reasoning_control' has this id"}};
 }
 
 }  // namespace gallop::queries

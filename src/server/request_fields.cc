@@ -6,6 +6,7 @@
 #include <random>
 #include <ranges>
 
+#include "chat/grammar/reply_grammar.h"
 #include "server/api_error.h"
 #include "server/json_io.h"
 
@@ -14,16 +15,15 @@ namespace {
 
 constexpr size_t kMaxStops = 256;
 constexpr size_t kMaxStopBytes = 1024;
+constexpr int kMaxChoices = 128;
+constexpr int kMaxAlternatives = 1024;
 constexpr float kBanned = -std::numeric_limits<float>::infinity();
 
 // Fields that we cannot honour, each with the values that ask for nothing.
 constexpr std::string_view kUnsupported = R"({
-  "tools": [[]], "functions": [[]], "tool_choice": ["auto", "none"],
-  "grammar": [""], "json_schema": [], "response_format": [{}, {"type": "text"}],
-  "n": [1], "n_cmpl": [1], "best_of": [1], "echo": [false], "suffix": [""],
-  "logprobs": [false, 0], "top_logprobs": [0], "n_probs": [0],
+  "functions": [[]], "best_of": [1], "echo": [false], "suffix": [""],
+  "grammar_lazy": [false], "reasoning_budget_end_tags": [[]],
   "mirostat": [0], "adaptive_target": [-1], "n_indent": [0], "t_max_predict_ms": [0, -1],
-  "thinking_budget_tokens": [-1], "reasoning_budget_tokens": [-1],
   "lora": [[]], "image_data": [[]]
 })";
 
@@ -122,20 +122,87 @@ std::optional<int> read_max_draft(const Json& body) {
   return depth;
 }
 
-}  // namespace
-
-Request read_request(const Json& body, const RequestDefaults& defaults, const Tokenizer& tokenizer) {
-  refuse_unsupported(body);
-  const Json* const stop = find_field(body, "stop");
-  return {.sampling = read_sampling(body, defaults, tokenizer),
-          .max_tokens = read_max_tokens(body).or_else([&] { return defaults.max_tokens; }),
-          .stop = stop ? read_stops(*stop) : std::vector<std::string>(),
-          .cache_prompt = field<bool>(body, "cache_prompt").value_or(defaults.cache_prompt),
-          .max_draft = read_max_draft(body)};
+std::optional<int> read_slot(const Json& body, const ServedModel& model) {
+  const int slot = field<int>(body, "id_slot").value_or(-1);
+  if (slot >= model.options.slots) fail("'id_slot' is {}, but there are {} slots", slot, model.options.slots);
+  return slot >= 0 ? std::optional(slot) : std::nullopt;
 }
 
-Json settings_json(const Request& request) {
-  const SamplingParams& params = request.sampling;
+// OpenAI's chat API has the schema one level further down than the others.
+std::optional<Json> read_response_format(const Json& format) {
+  const std::string type = field<std::string>(format, "type").value_or("text");
+  if (!one_of<bool>(type, "response_format.type", {{"text", false}, {"json_object", true}, {"json_schema", true}})) {
+    return std::nullopt;
+  }
+  const Json* schema = find_field(object_field(format, "json_schema"), "schema");
+  if (!schema) schema = find_field(format, "schema");
+  return std::make_optional<Json>(schema ? *schema : Json{{"type", "object"}});
+}
+
+}  // namespace
+
+Request read_request(const Json& body, const ServedModel& model) {
+  const RequestDefaults& defaults = model.options.defaults;
+  refuse_unsupported(body);
+  const Json* const stop = find_field(body, "stop");
+  Request request{.sampling = read_sampling(body, defaults, model.tokenizer()),
+                  .max_tokens = read_max_tokens(body).or_else([&] { return defaults.max_tokens; }),
+                  .stop = stop ? read_stops(*stop) : defaults.stop,
+                  .cache_prompt = field<bool>(body, "cache_prompt").value_or(defaults.cache_prompt),
+                  .max_draft = read_max_draft(body)};
+  if (field<int>(body, "n_probs") > 0) request.chances = read_chances(body, "n_probs");
+  request.reports_progress = field<bool>(body, "return_progress").value_or(false);
+  request.slot = read_slot(body, model);
+  return request;
+}
+
+ChancesWanted read_chances(const Json& body, std::string_view count_name) {
+  const int best = field<int>(body, count_name).value_or(0);
+  if (best < 0 || best > kMaxAlternatives) fail("'{}' must be between 0 and {}", count_name, kMaxAlternatives);
+  return {best, field<bool>(body, "post_sampling_probs").value_or(false)};
+}
+
+Delivery read_delivery(const Json& body, const ServedModel& model) {
+  const float seconds = field<float>(body, "sse_ping_interval").value_or(model.options.defaults.sse_ping_interval);
+  return {.streamed = field<bool>(body, "stream").value_or(false),
+          .longest_silence = seconds > 0 ? std::optional(std::chrono::duration<float>(seconds)) : std::nullopt,
+          .controllable = field<bool>(body, "reasoning_control").value_or(false)};
+}
+
+Constraint read_constraint(const Json& body, const ServedModel& model) {
+  Constraint asked{read_response_format(object_field(body, "response_format")),
+                   field<std::string>(body, "grammar").value_or("")};
+  if (const Json* schema = find_field(body, "json_schema"); schema && !asked.schema) asked.schema.emplace(*schema);
+  if (asked.schema && !asked.schema->is_boolean()) as_object(*asked.schema, "json_schema");
+  if (asked.schema && !asked.grammar.empty()) fail("give a 'grammar' or a JSON schema, not both");
+  if (asked.schema || find_field(body, "grammar")) return asked;
+  return {model.chat_defaults.response_schema, model.chat_defaults.grammar};
+}
+
+Guidance read_guidance(const Json& body, const ServedModel& model) {
+  const auto [schema, grammar] = read_constraint(body, model);
+  return {.grammar = reply_grammar(model.grammars, {.schema = schema, .gbnf = grammar})};
+}
+
+int read_choice_count(const Json& body) {
+  const int count = field<int>(body, "n_cmpl").or_else([&] { return field<int>(body, "n"); }).value_or(1);
+  if (count < 1 || count > kMaxChoices) fail("'n' must be between 1 and {}", kMaxChoices);
+  return count;
+}
+
+std::vector<Request> fan_out(const Request& request, std::span<const std::vector<Token>> prompts, int count) {
+  std::vector<Request> choices;
+  for (const std::vector<Token>& prompt : prompts) {
+    for (uint64_t choice = 0; std::cmp_less(choice, count); ++choice) {
+      choices.push_back(request);
+      choices.back().prompt = prompt;
+      choices.back().sampling.seed += choice << 32;  // Clear of the seeds that clients count through.
+    }
+  }
+  return choices;
+}
+
+Json settings_json(const SamplingParams& params, std::optional<int> max_tokens) {
   Json settings = {{"seed", static_cast<int64_t>(params.seed)}};
   for (const NumericParam& param : numeric_params()) {
     std::visit([&](auto member) { settings[param.name] = params.*member; }, param.member);
@@ -143,9 +210,15 @@ Json settings_json(const Request& request) {
   settings["dry_sequence_breakers"] = params.dry_sequence_breakers;
   settings["samplers"] = params.samplers | std::views::transform(stage_name) | std::ranges::to<std::vector>();
   settings["ignore_eos"] = params.ignore_eos;
+  settings["n_predict"] = max_tokens.value_or(-1);
+  settings["max_tokens"] = max_tokens.value_or(-1);
+  return settings;
+}
+
+Json settings_json(const Request& request) {
+  Json settings = settings_json(request.sampling, request.max_tokens);
   settings["stop"] = request.stop;
-  settings["n_predict"] = request.max_tokens.value_or(-1);
-  settings["max_tokens"] = request.max_tokens.value_or(-1);
+  settings["n_probs"] = request.chances ? request.chances->best : 0;
   return settings;
 }
 
@@ -168,15 +241,17 @@ std::vector<Token> read_tokens(const Json& value, std::string_view name, const T
   return tokens;
 }
 
-std::vector<Token> read_prompt(const Json& body, const Tokenizer& tokenizer) {
-  const Json* prompt = &required_field(body, "prompt");
+std::vector<std::vector<Token>> read_prompts(const Json& body, const Tokenizer& tokenizer) {
+  const Json& prompt = required_field(body, "prompt");
+  const auto read = [&](const Json& one) { return read_tokens(one, "prompt", tokenizer, {.add_special = true}); };
   // An array with no token id in it is a list of prompts.
-  if (prompt->is_array() && !prompt->empty() &&
-      std::none_of(prompt->begin(), prompt->end(), std::mem_fn(&Json::is_number))) {
-    if (prompt->size() > 1) not_supported("several prompts in one request");
-    prompt = &prompt->front();
+  if (!prompt.is_array() || prompt.empty() ||
+      std::any_of(prompt.begin(), prompt.end(), std::mem_fn(&Json::is_number))) {
+    return {read(prompt)};
   }
-  return read_tokens(*prompt, "prompt", tokenizer, {.add_special = true});
+  if (prompt.size() * read_choice_count(body) > kMaxChoices)
+    fail("the prompts times 'n' may be at most {}", kMaxChoices);
+  return prompt | std::views::transform(read) | std::ranges::to<std::vector>();
 }
 
 }  // namespace gallop

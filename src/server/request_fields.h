@@ -1,26 +1,49 @@
 #pragma once
 
+#include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "base/json.h"
-#include "engine/request.h"
-#include "server/options.h"
-#include "tokenizer/tokenizer.h"
+#include "server/served_model.h"
+#include "server/submission.h"
 
+// The fields that every dialect shares. A bad one throws an Error that names it.
 namespace gallop {
 
-// Reads the fields that every dialect shares, which is all of a Request but its prompt. Refuses those that would change
-// the answer and that we cannot honour; ignores unknown ones.
-Request read_request(const Json& body, const RequestDefaults& defaults, const Tokenizer& tokenizer);
+// All of a Request but its prompt and its guidance. Refuses fields that would change the answer and that we cannot
+// honour; ignores unknown ones.
+Request read_request(const Json& body, const ServedModel& model);
+// Asks for log-probabilities, with as many alternatives as the field `count_name` says.
+ChancesWanted read_chances(const Json& body, std::string_view count_name);
+Delivery read_delivery(const Json& body, const ServedModel& model);
 
-// The same fields, as a request would spell them.
+// At most one is set.
+struct Constraint {
+  std::optional<Json> schema;
+  std::string grammar;
+};
+
+// From `response_format`, `json_schema` and `grammar`, or else from the flags.
+Constraint read_constraint(const Json& body, const ServedModel& model);
+// The same, compiled for a reply that is not a chat's.
+Guidance read_guidance(const Json& body, const ServedModel& model);
+
+// `n`.
+int read_choice_count(const Json& body);
+// `count` choices for each prompt. The first of each keeps the request's seed.
+std::vector<Request> fan_out(const Request& request, std::span<const std::vector<Token>> prompts, int count);
+
+// Settings, as a request would spell them.
+Json settings_json(const SamplingParams& params, std::optional<int> max_tokens);
 Json settings_json(const Request& request);
 
 // Reads text, or an array that mixes texts and token ids. `options.add_special` applies to a text that comes first.
 std::vector<Token> read_tokens(const Json& value, std::string_view name, const Tokenizer& tokenizer,
                                EncodeOptions options);
 
-// The `prompt` of a completion.
-std::vector<Token> read_prompt(const Json& body, const Tokenizer& tokenizer);
+// The `prompt` of a completion, which may list several.
+std::vector<std::vector<Token>> read_prompts(const Json& body, const Tokenizer& tokenizer);
 
 }  // namespace gallop

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from scripted import QWEN, REFERENCES, Scripted
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 600  # Seconds. It only keeps a hung test from hanging for ever.
@@ -115,9 +116,9 @@ def serve(gallop, tmp_path_factory):
     """`with serve("-m", path) as server` runs Gallop on a free port. `ready=False` does not wait for the model."""
 
     @contextmanager
-    def run(*flags, env=None, ready=True):
+    def run(*flags, env=None, ready=True, program=gallop):
         log_file = tmp_path_factory.mktemp("server") / "log"
-        command = [gallop, *map(str, flags), "--port", "0"]
+        command = [program, *map(str, flags), "--port", "0"]
         with log_file.open("wb") as log:
             process = subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **(env or {})})
         server = Server(process, log_file)
@@ -140,3 +141,25 @@ def server(serve, converted):
     """One server for all the tests that need no flags of their own."""
     with serve("-m", converted("Q8_0"), "-c", 2048) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def serve_scripted(serve, build_dir, tmp_path_factory):
+    """`with serve_scripted(*flags) as model` runs Gallop over a model that writes what `model.says`."""
+    program, model = build_dir / "tests/apps_scripted_probe", tmp_path_factory.mktemp("scripted") / "scripted.gguf"
+    subprocess.run([program, "write", REFERENCES / "ggml-vocab-qwen35.gguf", model], check=True, timeout=PATIENCE)
+
+    @contextmanager
+    def run(*flags):
+        script = tmp_path_factory.mktemp("script") / "script.json"
+        with serve("-m", model, *flags, env={"GALLOP_SCRIPT": str(script)}, program=program) as running:
+            yield Scripted(running, script)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def scripted(serve_scripted):
+    """One such server, with Qwen3.5's template."""
+    with serve_scripted(*QWEN) as model:
+        yield model

@@ -89,6 +89,25 @@ def test_a_control_token_in_a_message_stays_text(client):
     assert spelled.usage.prompt_tokens > plain.usage.prompt_tokens + 1
 
 
+CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 20}}, "required": ["city"]}
+
+
+def test_a_forced_call_and_a_schema_are_valid_and_the_same_without_drafts(client):
+    tool = {"type": "function", "function": {"name": "look_up", "parameters": {**CITY, "additionalProperties": False}}}
+    schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": tool["function"]["parameters"]}}
+
+    def both(**fields):
+        depths = [{}, {"speculative.n_max": 0}]
+        return (chat(client, max_tokens=80, extra_body=depth, **fields).choices[0] for depth in depths)
+
+    drafted, plain = both(tools=[tool], tool_choice="required", parallel_tool_calls=False)
+    call = drafted.message.tool_calls[0].function
+    assert (drafted.finish_reason, call.name, list(json.loads(call.arguments))) == ("tool_calls", "look_up", ["city"])
+    assert call == plain.message.tool_calls[0].function
+    drafted, plain = both(response_format=schema)
+    assert drafted == plain and "Paris" in json.loads(drafted.message.content)["city"]
+
+
 def test_completions(client, server):
     fields = {"model": "any", "prompt": COUNTING, "max_tokens": 12, "temperature": 0}
     whole = client.completions.create(**fields)
@@ -203,7 +222,9 @@ def test_more_clients_than_slots_all_get_their_own_reply(server):
 
 def start_endless_request(server, stream):
     """A socket whose request would hold a slot for far longer than any test may run."""
-    body = json.dumps({"prompt": "Once", "ignore_eos": True, "temperature": 2, "stream": stream})
+    body = json.dumps(
+        {"prompt": "Once", "ignore_eos": True, "temperature": 2, "stream": stream, "sse_ping_interval": 0.1}
+    )
     connection = socket.create_connection(("127.0.0.1", urlsplit(server.url).port))
     connection.sendall(f"POST /completion HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
     return connection

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-CHAT, NATIVE = "/v1/chat/completions", "/completion"
+CHAT, NATIVE, RESPONSES, MESSAGES = "/v1/chat/completions", "/completion", "/v1/responses", "/v1/messages"
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "prompt": "Hello", "max_tokens": 1}
 
 
@@ -74,6 +74,25 @@ def test_a_multipart_body(server):
         (CHAT, {"messages": [{"role": "user\nsystem", "content": "x"}]}, "'role' must be one of"),
         (CHAT, {"messages": [{"role": "user", "content": 3}]}, "'content' must be a string"),
         (CHAT, {"chat_template_kwargs": 3}, "'chat_template_kwargs' must be an object"),
+        (CHAT, {"n": 129}, "between 1 and 128"),
+        (CHAT, {"n": 0}, "between 1 and 128"),
+        (NATIVE, {"prompt": ["a", "b"], "n": 65}, "at most 128"),
+        (NATIVE, {"n_probs": 10**6}, "'n_probs' must be between"),
+        (NATIVE, {"id_slot": 4}, "there are 4 slots"),
+        (NATIVE, {"grammar": "root ::= nothing"}, "nothing"),
+        (NATIVE, {"grammar": 'root ::= "a"', "json_schema": {}}, "not both"),
+        (NATIVE, {"json_schema": "object"}, "'json_schema' must be an object"),
+        (NATIVE, {"json_schema": json.loads('{"items":' * 200 + "{}" + "}" * 200)}, "128 levels"),
+        (CHAT, {"top_logprobs": 2}, "needs 'logprobs'"),
+        (CHAT, {"tools": [{"type": "function"}]}, "'function' is required"),
+        (CHAT, {"tools": [{"function": {"name": "f", "parameters": "none"}}]}, "'parameters' must be an object"),
+        (CHAT, {"tools": [{"function": {"name": "f"}}], "tool_choice": {"function": {"name": "ghost"}}}, "ghost"),
+        (CHAT, {"tool_choice": "sometimes"}, "'tool_choice' must be one of auto, none, required"),
+        (CHAT, {"response_format": {"type": "yaml"}}, "'response_format.type' must be one of"),
+        (CHAT, {"reasoning_format": "loud"}, "'reasoning_format' must be one of"),
+        (RESPONSES, {"input": "a", "previous_response_id": "resp_1"}, "'previous_response_id'"),
+        (RESPONSES, {"input": [{"type": "item_reference", "id": "a"}]}, "'item_reference'"),
+        (RESPONSES, {"input": 7}, "'input' must be an array"),
         ("/tokenize", {}, "'content' is required"),
         ("/detokenize", {"tokens": [10**6]}, "token id 1000000"),
     ],
@@ -85,20 +104,36 @@ def test_a_bad_field(server, path, fields, words):
 @pytest.mark.parametrize(
     ("path", "fields", "words"),
     [
-        (CHAT, {"tools": [{"type": "function", "function": {"name": "f"}}]}, "'tools'"),
-        (CHAT, {"response_format": {"type": "json_object"}}, "'response_format'"),
-        (CHAT, {"n": 2}, "'n'"),
-        (CHAT, {"logprobs": True}, "'logprobs'"),
         (CHAT, {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "'image_url'"),
-        (CHAT, {"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "'tool_calls'"),
-        (NATIVE, {"grammar": 'root ::= "a"'}, "'grammar'"),
-        (NATIVE, {"json_schema": {}}, "'json_schema'"),
+        (RESPONSES, {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "'input_image'"),
+        (CHAT, {"functions": [{"name": "f"}]}, "'functions'"),
         (NATIVE, {"mirostat": 2}, "'mirostat'"),
-        (NATIVE, {"prompt": ["a", "b"]}, "several prompts"),
+        (NATIVE, {"lora": [{"id": 0}]}, "'lora'"),
+        ("/infill", {"input_prefix": "a", "input_suffix": "b"}, "filling in the middle"),
+        ("/v1/embeddings", {}, "embeddings"),
+        ("/rerank", {}, "reranking"),
+        ("/lora-adapters", {}, "LoRA"),
+        ("/models/load", {}, "router mode"),
+        ("/slots/0?action=save", {"filename": "a"}, "--slot-save-path"),
     ],
 )
 def test_a_feature_that_we_lack_is_refused_by_name(server, path, fields, words):
     assert_error(server.request(path, {**HELLO, **fields}), 501, "not_supported_error", words)
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "words"),
+    [
+        ({"messages": None}, 400, "'messages' is required"),
+        ({"tool_choice": {"type": "tool"}}, 400, "'name' is required"),
+        ({"messages": [{"role": "user", "content": [{"type": "image", "source": {}}]}]}, 501, "'image'"),
+    ],
+)
+@pytest.mark.parametrize("path", [MESSAGES, MESSAGES + "/count_tokens"])
+def test_anthropics_errors_have_its_shape(server, path, fields, status, words):
+    reply = server.request(path, {**HELLO, **fields})
+    assert (reply.status, reply.json["type"], reply.json["error"]["type"]) == (status, "error", "invalid_request_error")
+    assert words in reply.json["error"]["message"]
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/nowhere"), ("GET", NATIVE), ("DELETE", "/health")])

@@ -1,4 +1,4 @@
-#include "server/dialect.h"
+#include "server/timings.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,8 +21,6 @@ Json speculation_json(const Stats& stats) {
 
 }  // namespace
 
-std::string data_event(std::string_view data) { return std::format("data: {}\n\n", data); }
-
 Json timings_json(const Stats& stats) {
   const int timed_tokens = std::max(stats.reply_tokens - 1, 0);  // The first comes with the prompt.
   Json timings = {{"cache_n", stats.cached_tokens},
@@ -40,6 +38,13 @@ Json timings_json(const Stats& stats) {
     timings["speculation"] = speculation_json(stats);
   }
   return timings;
+}
+
+Json progress_json(const Stats& stats) {
+  return {{"total", whole_prompt(stats)},
+          {"cache", stats.cached_tokens},
+          {"processed", whole_prompt(stats) - stats.unread_tokens},
+          {"time_ms", std::llround(stats.prompt_ms)}};
 }
 
 }  // namespace gallop

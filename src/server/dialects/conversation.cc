@@ -1,0 +1,136 @@
+#include "server/dialects/conversation.h"
+
+#include <algorithm>
+#include <array>
+
+#include "server/json_io.h"
+#include "server/request_fields.h"
+
+namespace gallop {
+namespace {
+
+constexpr auto kBulkyFields = std::to_array<std::string_view>({"messages", "input", "system", "instructions", "tools"});
+constexpr auto kTextParts =
+    std::to_array<std::string_view>({"text", "input_text", "output_text", "reasoning_text", "summary_text"});
+
+Prefill read_prefill(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>() ? Prefill::kContent : Prefill::kOff;
+  return one_of<Prefill>(as<std::string>(value, "continue_final_message"), "continue_final_message",
+                         {{"content", Prefill::kContent}, {"reasoning_content", Prefill::kReasoning}});
+}
+
+void read_reasoning(const Json& fields, ChatRequest& chat) {
+  ReasoningOptions& reasoning = chat.reasoning;
+  if (const auto effort = field<std::string>(fields, "reasoning_effort")) {
+    reasoning.effort = *effort;
+    // The flags' variables would win otherwise.
+    chat.template_variables.erase(*effort == "none" ? "enable_thinking" : "reasoning_effort");
+  }
+  if (const auto name = field<std::string>(fields, "reasoning_format"))
+    reasoning.format = reasoning_format_named(*name);
+  for (const std::string_view name : {"thinking_budget_tokens", "reasoning_budget_tokens"}) {
+    if (const auto budget = field<int>(fields, name); budget >= 0) reasoning.budget = *budget;
+  }
+  reasoning.budget_message = field<std::string>(fields, "reasoning_budget_message").value_or(reasoning.budget_message);
+}
+
+}  // namespace
+
+Json option_fields(const Json& body) {
+  Json fields = Json::object();
+  for (const auto& [name, value] : body.items()) {
+    if (!std::ranges::contains(kBulkyFields, name)) fields[name] = value;
+  }
+  return fields;
+}
+
+Conversation begin_conversation(Json fields, const ServedModel& model) {
+  fields.update(Json(object_field(fields, "extra_params")));
+  ChatRequest chat = model.chat_defaults;
+  read_reasoning(fields, chat);
+  chat.template_variables.update(object_field(fields, "chat_template_kwargs"));
+  Constraint constraint = read_constraint(fields, model);
+  chat.response_schema = std::move(constraint.schema);
+  chat.grammar = std::move(constraint.grammar);
+  chat.parallel_calls = field<bool>(fields, "parallel_tool_calls").value_or(true);
+  chat.add_generation_prompt = field<bool>(fields, "add_generation_prompt").value_or(true);
+  if (const Json* value = find_field(fields, "continue_final_message")) chat.prefill = read_prefill(*value);
+  return {std::move(fields), std::move(chat)};
+}
+
+Submission submit_conversation(const Conversation& conversation, Request request, int choices,
+                               const ServedModel& model) {
+  PreparedChat prepared = model.chat.prepare(conversation.chat);
+  request.guidance = std::move(prepared.guidance);
+  request.spelled_controls = std::move(prepared.spelled_tokens);
+  return {.choices = fan_out(request, {&prepared.prompt, 1}, choices),
+          .syntax = std::move(prepared.syntax),
+          .delivery = read_delivery(conversation.fields, model)};
+}
+
+std::string part_text(const Json& part, Role role) {
+  const auto type = required<std::string>(as_object(part, "content[]"), "type");
+  if (std::ranges::contains(kTextParts, type)) return required<std::string>(part, "text");
+  if (type == "refusal") return required<std::string>(part, "refusal");
+  if (type == "tool_reference")
+    return std::format("The tool {} is available.", required<std::string>(part, "tool_name"));
+  if (const Json& source = object_field(part, "source"); field<std::string>(source, "type") == "text") {
+    return required<std::string>(source, "data");
+  }
+  if (role != Role::kTool) not_supported(std::format("message content of type '{}', only text", type));
+  return std::format("[Content of type '{}' was left out: this model reads only text.]", type);
+}
+
+std::string read_content(const Json& content, Role role) {
+  if (!content.is_array()) return as<std::string>(content, "content");
+  return join(content | std::views::transform([&](const Json& part) { return part_text(part, role); }), "\n");
+}
+
+void append_line(std::string& text, std::string_view line) {
+  if (!text.empty() && !line.empty()) text += '\n';
+  text += line;
+}
+
+ChatMessage& current_turn(std::vector<ChatMessage>& messages, Role role) {
+  if (messages.empty() || messages.back().role != role) messages.push_back({.role = role});
+  return messages.back();
+}
+
+Role role_named(std::string_view name) {
+  using enum Role;
+  return one_of<Role>(
+      name, "role",
+      {{"system", kSystem}, {"developer", kSystem}, {"user", kUser}, {"assistant", kAssistant}, {"tool", kTool}});
+}
+
+Tool read_tool(const Json& function, std::string_view schema_name) {
+  const Json* const schema = find_field(function, schema_name);
+  return {.name = required<std::string>(function, "name"),
+          .description = field<std::string>(function, "description").value_or(""),
+          .parameters = schema ? as_object(*schema, schema_name) : Json()};
+}
+
+ToolCall read_call(std::string id, const Json& function, std::string_view arguments_name) {
+  ToolCall call{std::move(id), field<std::string>(function, "name").value_or("")};
+  if (const Json* arguments = find_field(function, arguments_name)) {
+    call.arguments = arguments->is_string() ? arguments->get<std::string>() : to_text(*arguments);
+  }
+  return call;
+}
+
+ToolChoice read_tool_choice(const Json& body) {
+  using enum ToolChoice::Mode;
+  const Json* const choice = find_field(body, "tool_choice");
+  if (!choice) return {};
+  if (!choice->is_object()) {
+    return {one_of<ToolChoice::Mode>(as<std::string>(*choice, "tool_choice"), "tool_choice",
+                                     {{"auto", kAuto}, {"none", kNone}, {"required", kRequired}})};
+  }
+  const auto name = field<std::string>(object_field(*choice, "function"), "name").or_else([&] {
+    return field<std::string>(*choice, "name");
+  });
+  if (!name) fail("'tool_choice' must be auto, none, required or an object that names one tool");
+  return {kNamed, *name};
+}
+
+}  // namespace gallop

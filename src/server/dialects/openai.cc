@@ -1,0 +1,76 @@
+// The requests of OpenAI's /v1/completions and /v1/chat/completions.
+
+#include "server/dialects/dialects.h"
+#include "server/dialects/formats.h"
+#include "server/json_io.h"
+#include "server/request_fields.h"
+
+namespace gallop {
+namespace {
+
+ChatMessage read_chat_message(const Json& json) {
+  const auto text = [](const Json& object, std::string_view name) {
+    return field<std::string>(object, name).value_or("");
+  };
+  ChatMessage message{
+      .role = role_named(required<std::string>(json, "role")),
+      .reasoning = text(json, find_field(json, "reasoning_content") ? "reasoning_content" : "reasoning"),
+      .call_id = text(json, "tool_call_id"),
+      .name = text(json, "name")};
+  const bool may_be_empty = message.role == Role::kAssistant || message.role == Role::kTool;
+  if (const Json* content = may_be_empty ? find_field(json, "content") : &required_field(json, "content")) {
+    message.content = read_content(*content, message.role);
+  }
+  for (const Json& call : objects_field(json, "tool_calls")) {
+    message.calls.push_back(read_call(text(call, "id"), object_field(call, "function"), "arguments"));
+  }
+  return message;
+}
+
+Tool read_chat_tool(const Json& tool) {
+  const std::string type = field<std::string>(tool, "type").value_or("function");
+  if (type != "function") not_supported(std::format("tools of type '{}' in chat completions", type));
+  return read_tool(as_object(required_field(tool, "function"), "function"), "parameters");
+}
+
+}  // namespace
+
+Conversation read_chat(const Json& body, const ServedModel& model) {
+  Conversation conversation = begin_conversation(option_fields(body), model);
+  ChatRequest& chat = conversation.chat;
+  if (required_field(body, "messages").empty()) fail("'messages' may not be empty");
+  for (const Json& message : objects_field(body, "messages")) chat.messages.push_back(read_chat_message(message));
+  for (const Json& tool : objects_field(body, "tools")) chat.tools.push_back(read_chat_tool(tool));
+  chat.tool_choice = read_tool_choice(body);
+  return conversation;
+}
+
+Submission openai_chat(const Json& body, const ServedModel& model) {
+  const Conversation conversation = read_chat(body, model);
+  const Json& fields = conversation.fields;
+  Request request = read_request(fields, model);
+  if (const Json* logprobs = find_field(fields, "logprobs");
+      logprobs && *logprobs != 0 && as<bool>(*logprobs, "logprobs")) {
+    request.chances = read_chances(fields, "top_logprobs");
+  } else if (field<int>(fields, "top_logprobs") > 0) {
+    fail("'top_logprobs' needs 'logprobs' to be true");
+  }
+  auto format = chat_format(fields, request, model);
+  Submission submission = submit_conversation(conversation, std::move(request), read_choice_count(fields), model);
+  submission.format = std::move(format);
+  return submission;
+}
+
+Submission openai_completion(const Json& body, const ServedModel& model) {
+  Request request = read_request(body, model);
+  // Here it is a count, but some clients send what the chat API takes.
+  if (const Json* logprobs = find_field(body, "logprobs"); logprobs && *logprobs != false) {
+    request.chances = read_chances(body, logprobs->is_boolean() ? "top_logprobs" : "logprobs");
+  }
+  request.guidance = read_guidance(body, model);
+  return {.choices = fan_out(request, read_prompts(body, model.tokenizer()), read_choice_count(body)),
+          .delivery = read_delivery(body, model),
+          .format = completion_format(body, request, model)};
+}
+
+}  // namespace gallop
