@@ -12,7 +12,7 @@ CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run test test-quick test-clients build-tests lint format clean
+.PHONY: build run test test-quick test-clients test-aarch64 build-tests lint format clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -33,6 +33,9 @@ test: test-quick $(TEST_MODEL)
 test-clients: $(BUILD)/build.ninja $(REFERENCE) $(CLIENTS)
 	$(IN_ENV) cmake --build $(BUILD) --target apps_scripted_probe
 	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q tests/e2e/real_clients.py
+
+test-aarch64: $(ENV)
+	scripts/test-aarch64
 
 lint: $(BUILD)/build.ninja
 	$(IN_ENV) clang-format --dry-run --Werror $(CXX_FILES)

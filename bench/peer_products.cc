@@ -69,7 +69,7 @@ int main(int argc, char** argv) {
     ggml_tensor* matrix = ggml_new_tensor_2d(context, type, kColumns, 65536);
     fill(matrix, values);
     std::printf("%s", ggml_type_name(type));
-    for (const int rows : {1, 8, 128}) std::printf(" %.0f", best_speed(context, matrix, rows, values));
+    for (const int rows : {1, 8, 128}) std::printf(" %.1f", best_speed(context, matrix, rows, values));
     std::puts("");
     ggml_free(context);
   }

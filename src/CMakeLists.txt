@@ -1,21 +1,10 @@
 find_package(Threads REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(ggml REQUIRED)
-find_package(httplib REQUIRED)
 find_package(hwy 1.4 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
-find_package(pcre2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(spdlog REQUIRED)
-find_package(utf8proc REQUIRED)
-
-# XGrammar installs no package file.
-find_library(XGRAMMAR_LIBRARY xgrammar REQUIRED)
-find_path(XGRAMMAR_HEADERS xgrammar/xgrammar.h REQUIRED)
-add_library(xgrammar UNKNOWN IMPORTED)
-set_target_properties(xgrammar PROPERTIES IMPORTED_LOCATION ${XGRAMMAR_LIBRARY}
-                                          INTERFACE_INCLUDE_DIRECTORIES ${XGRAMMAR_HEADERS})
 
 # A folder is one library, which sees only the layers and packages named after it.
 function(gallop_layer name)
@@ -29,10 +18,47 @@ endfunction()
 
 gallop_layer(base Threads::Threads spdlog::spdlog nlohmann_json::nlohmann_json)
 gallop_layer(weights gallop_base ggml::ggml-base CURL::libcurl OpenSSL::Crypto)
-gallop_layer(tokenizer gallop_weights pcre2::pcre2-8-shared utf8proc::utf8proc)
 gallop_layer(kernels gallop_weights hwy::hwy)
 gallop_layer(backend gallop_kernels ggml::ggml)
 gallop_layer(models gallop_backend)
+
+target_compile_definitions(gallop_base PRIVATE GALLOP_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gallop_backend PRIVATE GALLOP_GGML_BACKENDS="${GGML_LIB_DIR}")
+target_compile_options(gallop_kernels PRIVATE -O3)
+# Highway includes each file again for each instruction set.
+set_target_properties(gallop_kernels PROPERTIES UNITY_BUILD OFF)
+# Each instruction set multiplies the build time. SVE's vectors cannot form arrays.
+set(instruction_sets HWY_AVX3_DL HWY_AVX2 HWY_SSE2 HWY_NEON_WITHOUT_AES HWY_EMU128 HWY_SCALAR)
+list(JOIN instruction_sets "|" instruction_sets)
+target_compile_definitions(gallop_kernels PUBLIC "HWY_DISABLED_TARGETS=(~(${instruction_sets}))")
+
+# The integer products once more, for the instruction that kernels/product/families.h describes.
+add_library(gallop_dot_kernels OBJECT kernels/product/blocks.cc kernels/product/i_quants.cc kernels/product/k_quants.cc
+                                      kernels/product/ternary.cc)
+target_link_libraries(gallop_dot_kernels PRIVATE gallop_weights hwy::hwy)
+target_compile_options(gallop_dot_kernels PRIVATE $<TARGET_PROPERTY:gallop_kernels,COMPILE_OPTIONS>)
+target_compile_definitions(gallop_dot_kernels PRIVATE GALLOP_DOT_EXTENSION HWY_COMPILE_ONLY_STATIC N_AVX2=N_DOT
+                           N_NEON_WITHOUT_AES=N_DOT "HWY_BASELINE_TARGETS=(HWY_ARCH_X86?HWY_AVX2:HWY_NEON_WITHOUT_AES)")
+set_target_properties(gallop_dot_kernels PROPERTIES UNITY_BUILD OFF)
+target_sources(gallop_kernels PRIVATE $<TARGET_OBJECTS:gallop_dot_kernels>)
+
+if(GALLOP_MODELS_ONLY)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(httplib REQUIRED)
+find_package(pcre2 CONFIG REQUIRED COMPONENTS 8BIT)
+find_package(utf8proc REQUIRED)
+
+# XGrammar installs no package file.
+find_library(XGRAMMAR_LIBRARY xgrammar REQUIRED)
+find_path(XGRAMMAR_HEADERS xgrammar/xgrammar.h REQUIRED)
+add_library(xgrammar UNKNOWN IMPORTED)
+set_target_properties(xgrammar PROPERTIES IMPORTED_LOCATION ${XGRAMMAR_LIBRARY}
+                                          INTERFACE_INCLUDE_DIRECTORIES ${XGRAMMAR_HEADERS})
+
+gallop_layer(tokenizer gallop_weights pcre2::pcre2-8-shared utf8proc::utf8proc)
 gallop_layer(sampling gallop_kernels gallop_tokenizer xgrammar)
 gallop_layer(draft gallop_sampling gallop_backend)
 gallop_layer(engine gallop_draft gallop_models)
@@ -45,15 +71,6 @@ set_source_files_properties(chat/chat.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION O
 set_source_files_properties(server/http.cc apps/command_line.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Probes replace these at link time.
 set_source_files_properties(draft/drafter.cc engine/runtime_choice.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_compile_definitions(gallop_base PRIVATE GALLOP_VERSION="${PROJECT_VERSION}")
-target_compile_definitions(gallop_backend PRIVATE GALLOP_GGML_BACKENDS="${GGML_LIB_DIR}")
-target_compile_options(gallop_kernels PRIVATE -O3)
-# Highway includes each file again for each instruction set.
-set_target_properties(gallop_kernels PROPERTIES UNITY_BUILD OFF)
-# Each instruction set multiplies the build time. SVE's vectors cannot form arrays.
-set(instruction_sets HWY_AVX3_DL HWY_AVX2 HWY_SSE2 HWY_NEON_BF16 HWY_NEON HWY_NEON_WITHOUT_AES HWY_EMU128 HWY_SCALAR)
-list(JOIN instruction_sets "|" instruction_sets)
-target_compile_definitions(gallop_kernels PUBLIC "HWY_DISABLED_TARGETS=(~(${instruction_sets}))")
 
 add_executable(gallop main.cc)
 target_link_libraries(gallop PRIVATE gallop_apps)

@@ -8,15 +8,19 @@
 #include <format>
 #include <fstream>
 #include <set>
+#include <sstream>
 #include <string>
 #include <utility>
+
+#include "base/cgroup.h"
 
 namespace gallop {
 namespace {
 
 int physical_cores() {
   cpu_set_t allowed;
-  sched_getaffinity(0, sizeof allowed, &allowed);
+  // This fails on a machine with more processors than the set has bits.
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return CPU_SETSIZE / 2;
   std::set<std::string> cores;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
@@ -57,11 +61,28 @@ void await_change(const std::atomic<int>& value, int old) {
 
 }  // namespace
 
+int threads_within(int cores, std::span<const std::string> quotas) {
+  for (const std::string& setting : quotas) {
+    double quota = 0;
+    double period = 0;
+    if (std::istringstream(setting) >> quota >> period && quota > 0 && quota < period * cores) {
+      cores = static_cast<int>(std::ceil(quota / period));
+    }
+  }
+  return cores;
+}
+
 int default_thread_count() {
-  double quota = 0;
-  double period = 0;
-  const bool limited = static_cast<bool>(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period);
-  return limited ? std::min(physical_cores(), static_cast<int>(std::ceil(quota / period))) : physical_cores();
+  std::vector<std::string> quotas = cgroup_settings("cpu.max");
+  // Version 1 of cgroups has a file for each number.
+  const auto first_word = [](const char* path) {
+    std::string word;
+    std::ifstream(path) >> word;
+    return word;
+  };
+  quotas.push_back(first_word("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") + ' ' +
+                   first_word("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+  return threads_within(physical_cores(), quotas);
 }
 
 ThreadPool::ThreadPool(int threads) : runs_(threads) {

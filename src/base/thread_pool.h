@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <span>
+#include <string>
 #include <thread>
 #include <type_traits>
 #include <vector>
@@ -11,6 +13,8 @@ namespace gallop {
 
 // One thread for each physical core that this process may use, within its cgroup's CPU quota.
 int default_thread_count();
+// `cores`, or fewer if one of the `quotas` allows less. Each is as in a cgroup's cpu.max, such as "150000 100000".
+int threads_within(int cores, std::span<const std::string> quotas);
 
 // Threads that share out numbered tasks, with a latency low enough for hundreds of rounds in one pass of a model.
 //

@@ -17,6 +17,8 @@ enum class ActivationFormat {
   kBlock,
   // As kBlock, but each run of 16 codes is transposed as a 4 by 4 matrix, to meet weights packed four to a byte.
   kTransposedBlock,
+  kTernary,
+  kTransposedTernary,
 };
 
 struct FloatSpan {
@@ -45,7 +47,19 @@ struct alignas(64) BlockSpan {
   float sums[8];
 };
 
+// For processors that multiply bytes in pairs, and so keep two sums: of the first two codes of every four, and of the
+// last two. In a run, the 32 codes of each of those halves have their own scale, so the run is widened only once.
+struct alignas(64) TernarySpan {
+  static constexpr int kRun = 64;
+
+  int8_t codes[kSpan];
+  int16_t multipliers[kSpan / kRun][2];  // A half's scale is `scale` times this.
+  int16_t negated_sums[kSpan / kRun][2];
+  float scale;
+};
+
 constexpr size_t span_bytes(ActivationFormat format) {
+  static_assert(sizeof(TernarySpan) == sizeof(BlockSpan));
   if (format == ActivationFormat::kSuperBlock) return sizeof(SuperBlockSpan);
   return format == ActivationFormat::kFloat ? sizeof(FloatSpan) : sizeof(BlockSpan);
 }

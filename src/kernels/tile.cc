@@ -2,10 +2,12 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstring>
 #include <type_traits>
 #include <utility>
 
+#include "base/processor.h"
 #include "kernels/product/families.h"
 
 namespace gallop::kernels {
@@ -52,20 +54,41 @@ struct BlockRows {
   using Size = std::integral_constant<size_t, kBytes>;
 };
 
+// The processor's own prefetcher follows only a few of a tile's rows at once.
+void prefetch(const std::byte* from, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(from + at, 0, 2);
+}
+
+int64_t best_target() {
+  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  return targets & -targets;
+}
+
+bool& dot_extension_available() {
+  static bool available = has_dot_extension();
+  return available;
+}
+
+bool uses_dot_extension() { return dot_extension_available() && (best_target() & (HWY_AVX2 | HWY_ALL_NEON)) != 0; }
+
 }  // namespace
 
 void TileKernel::pack(const std::byte* from, int columns, std::byte* tile, int first, int count) const {
   const BlockRows part{*this, static_cast<size_t>(first), static_cast<size_t>(count)};
   const size_t stride = row_bytes(columns);
+  const auto interleave = [&](size_t at, std::byte* to) {
+    if (count == rows && block_weights > 1) prefetch(from + (stride + at) * rows, size_t{1} * rows * block_bytes);
+    part.interleave(from + at, stride, to);
+  };
   if (!move_codes_in) {
-    for (size_t at = 0; at < stride; at += block_bytes) part.interleave(from + at, stride, tile + at * rows);
+    for (size_t at = 0; at < stride; at += block_bytes) interleave(at, tile + at * rows);
     return;
   }
   const size_t size = size_t{1} * rows * block_bytes;
   BlockBuffer plain, moved;
   std::memset(plain.bytes, 0, size);
   for (size_t at = 0; at < stride; at += block_bytes, tile += size) {
-    part.interleave(from + at, stride, plain.bytes);
+    interleave(at, plain.bytes);
     // Other rows of the tile must stay as they are.
     std::byte* to = count == rows ? tile : moved.bytes;
     std::memcpy(to, plain.bytes, size);
@@ -93,15 +116,21 @@ void TileKernel::unpack(const std::byte* tile, int row, int columns, std::byte* 
 }
 
 std::optional<TileKernel> find_tile_kernel(TensorType type) {
-  for (const auto find : {find_float_kernel, find_block_kernel, find_k_kernel, find_ternary_kernel, find_grid_kernel}) {
+  constexpr std::array kFamilies = {find_float_kernel, find_block_kernel, find_k_kernel, find_ternary_kernel,
+                                    find_grid_kernel};
+  constexpr std::array kDotFamilies = {find_float_kernel, N_DOT::find_block_kernel, N_DOT::find_k_kernel,
+                                       N_DOT::find_ternary_kernel, N_DOT::find_grid_kernel};
+  for (const auto find : uses_dot_extension() ? kDotFamilies : kFamilies) {
     if (const std::optional<TileKernel> kernel = find(type)) return kernel;
   }
   return std::nullopt;
 }
 
 const char* instruction_set() {
-  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
-  return hwy::TargetName(targets & -targets);
+  if (HWY_ARCH_ARM) return uses_dot_extension() ? "NEON_DOT" : "NEON";
+  return uses_dot_extension() ? "AVX_VNNI" : hwy::TargetName(best_target());
 }
+
+void set_dot_extension_for_test(bool available) { dot_extension_available() = available; }
 
 }  // namespace gallop::kernels

@@ -51,4 +51,7 @@ std::optional<TileKernel> find_tile_kernel(TensorType type);
 // Such as "AVX2".
 const char* instruction_set();
 
+// Overrides `has_dot_extension()`, for kernels that are found later.
+void set_dot_extension_for_test(bool available);
+
 }  // namespace gallop::kernels

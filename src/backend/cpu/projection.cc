@@ -19,7 +19,11 @@ constexpr int kTasksPerThread = 4;
 // Columns of a row that one task encodes, where nothing ties them to the others.
 constexpr int kPartColumns = 8 * kernels::kSpan;
 
+thread_local size_t weight_bytes_planned = 0;
+
 }  // namespace
+
+size_t weight_bytes_read() { return weight_bytes_planned; }
 
 std::span<const float> read_input(const InputRows& input, const std::optional<Norm>& norm, int row, int first,
                                   int count, float* scratch) {
@@ -99,6 +103,7 @@ int Projection::plan_tasks(std::span<const RowGroup> groups, int threads) {
   size_t total_bytes = 0;
   for (const Product& product : products_)
     total_bytes += groups.size() * product.tiles->tiles() * product.tiles->tile_bytes();
+  weight_bytes_planned += total_bytes;
   const size_t fair_bytes = divide_up<size_t>(total_bytes, size_t{kTasksPerThread} * threads);
   batches_.clear();
   int tasks = 0;

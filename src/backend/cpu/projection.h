@@ -21,6 +21,9 @@ struct InputRows {
 std::span<const float> read_input(const InputRows& input, const std::optional<Norm>& norm, int row, int first,
                                   int count, float* scratch);
 
+// By all the projections that this thread has run.
+size_t weight_bytes_read();
+
 // Consecutive rows that go through the same expert.
 struct RowGroup {
   int expert, first, count;

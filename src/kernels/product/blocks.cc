@@ -97,7 +97,7 @@ std::optional<TileKernel> find_block_kernel(TensorType type) {
 }  // namespace gallop::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
+#if HWY_ONCE && !defined(GALLOP_DOT_EXTENSION)
 namespace gallop::kernels {
 
 HWY_EXPORT(find_block_kernel);

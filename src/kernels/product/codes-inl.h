@@ -61,7 +61,7 @@ struct StripReader {
       return {kept[quad][0], kept[quad][1]};
     } else {
       prefetcher.advance(kStripBytes<Type>, quad, kStripQuads);
-      forget_target(start);
+      if constexpr (!Type::kQuadsShareWork) forget_target(start);
       const QuadCodes codes = {Type::codes({start, 0}, strip_in_block, quad),
                                Type::codes({start, 1}, strip_in_block, quad)};
       pin(codes[0]);

@@ -17,8 +17,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace gallop::kernels::HWY_NAMESPACE {
 
+#ifdef GALLOP_DOT_EXTENSION
+inline constexpr bool kHasDotExtension = true;
+#else
+inline constexpr bool kHasDotExtension = false;
+#endif
+inline constexpr bool kHas32Registers = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3_DL;
 // VNNI multiplies four unsigned bytes by four signed ones, and NEON signed by signed. Older x86 has only pairs.
-inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+inline constexpr bool kHasVnni = HWY_ARCH_X86 && (kHas32Registers || kHasDotExtension);
 inline constexpr bool kHasQuadDot = kHasVnni || !HWY_ARCH_X86;
 
 // As an unpacker's largest code: its weights use all of a signed byte. It must add kSignedBias to them.
@@ -26,7 +32,7 @@ inline constexpr int kSignedCodes = 255;
 inline constexpr int kSignedBias = kHasVnni ? 128 : 0;
 
 // As many as the registers hold, at two accumulators each. SSE2 is only a last resort, kept quick to build.
-inline constexpr int kRowsAtOnce = kHasQuadDot ? 8 : HWY_TARGET == HWY_SSE2 ? 2 : 4;
+inline constexpr int kRowsAtOnce = kHas32Registers ? 8 : HWY_TARGET == HWY_SSE2 ? 2 : 4;
 
 // Whether sums of pairs start from SuperBlockSpan::centring. They then end as if the codes were within ±32, whatever
 // they wrap through on the way, so twice as many fit 16 bits, and the offset needs no other care.
@@ -61,7 +67,7 @@ HWY_INLINE void pin_both(const Vector (&sides)[2]) {
 // hold the value.
 template <class T>
 HWY_INLINE void forget_target(T*& pointer) {
-  if constexpr (!kHasQuadDot) asm volatile("" : "+r"(pointer));
+  if constexpr (!kHas32Registers) asm volatile("" : "+r"(pointer));
 }
 
 // Each step is taken for both sides before the next, which is the order that fills a Zen's four pipes.
@@ -98,12 +104,23 @@ HWY_INLINE RunSum initial_sum(const Span& x, ptrdiff_t strip, int quad) {
   return hn::Zero(lanes);
 }
 
+HWY_INLINE VI32 add_quad_dot(VU32 codes, VI32 x, VI32 sum) {
+#ifndef GALLOP_DOT_EXTENSION
+  const hn::ScalableTag<std::conditional_t<kHasVnni, uint8_t, int8_t>> bytes;
+  sum = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(bytes, codes), hn::BitCast(kI8, x), sum);
+#elif HWY_ARCH_X86
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(codes.raw), "x"(x.raw));
+#else
+  asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(codes.raw), "w"(x.raw));
+#endif
+  return sum;
+}
+
 template <int kMaxCode, class Sum>
 HWY_INLINE void add_products(const QuadCodes& codes, VI32 x, Sum (&sums)[2]) {
   if constexpr (kHasQuadDot) {
-    const hn::ScalableTag<std::conditional_t<kHasVnni, uint8_t, int8_t>> bytes;
-    sums[0] = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(bytes, codes[0]), hn::BitCast(kI8, x), sums[0]);
-    sums[1] = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(bytes, codes[1]), hn::BitCast(kI8, x), sums[1]);
+    sums[0] = add_quad_dot(codes[0], x, sums[0]);
+    sums[1] = add_quad_dot(codes[1], x, sums[1]);
   } else {
     const auto pairs = multiply_pairs<kMaxCode>(codes, x);
     sums[0] = hn::Add(sums[0], pairs[0]);

@@ -42,16 +42,27 @@ HWY_INLINE VU32 test_bytes(VU32 bytes, VU32 bits) {
   return hn::BitCast(kU32, hn::VecFromMask(kU8, hn::TestBit(hn::BitCast(kU8, bytes), hn::BitCast(kU8, bits))));
 }
 
-HWY_INLINE VU32 look_up(const uint32_t* grid, const uint32_t* indices) {
+// The entry for each lane i whose index is `indices[kStep * i]`.
+template <int kStep, class Index>
+HWY_INLINE VU32 look_up(const uint32_t* grid, const Index* indices) {
 #if HWY_TARGET == HWY_AVX2
   // Broadcasts and blends take two thirds of the time of a Zen 3's gather.
-  const auto two = [&](int i) HWY_ATTR {
-    return hn::OddEven(hn::Set(kU32, grid[indices[i + 1]]), hn::Set(kU32, grid[indices[i]]));
-  };
+  const auto one = [&](int i) HWY_ATTR { return hn::Set(kU32, grid[indices[kStep * i]]); };
+  const auto two = [&](int i) HWY_ATTR { return hn::OddEven(one(i + 1), one(i)); };
   const auto four = [&](int i) HWY_ATTR { return VU32{_mm256_blend_epi32(two(i).raw, two(i + 2).raw, 0xCC)}; };
   return hn::ConcatUpperLower(kU32, four(4), four(0));
 #else
+  static_assert(kStep == 1);
   return hn::GatherIndex(kU32, grid, hn::BitCast(kI32, hn::Load(kU32, indices)));
+#endif
+}
+
+// The entries whose indices are one byte of a block's first word.
+HWY_INLINE VU32 look_up_byte(const uint32_t* grid, Block block, int byte) {
+#if HWY_TARGET == HWY_AVX2
+  return look_up<4>(grid, reinterpret_cast<const uint8_t*>(block.start) + 4 * kLanes * block.side + byte);
+#else
+  return hn::GatherIndex(kU32, grid, hn::BitCast(kI32, byte_of(block.word(0), byte)));
 #endif
 }
 
@@ -61,6 +72,7 @@ HWY_INLINE VU32 look_up(const uint32_t* grid, const uint32_t* indices) {
 // - `index(block, strip, entry)`, and kIndexBytes, the bytes of a file's block that hold the first index;
 // - `signs(block, strip)`, with a bit for each column;
 // - `four_scales(block, word)`, a byte for each group.
+// A type that unpacks in its own way needs no `index` or `signs`.
 template <class Type, int kBytes, int kGroupWeights, int kLargestCode, float kCodeOffset>
 struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffset> {
   GridType() = delete;
@@ -101,27 +113,31 @@ struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffse
   }
 
   static HWY_INLINE void unpack_strip(const uint32_t* indices, VU32 signs, KeptStrip& kept, size_t side) {
-    // Level i has its code at i, and its flipped code at 15 - i.
-    alignas(16) static constexpr auto kCodes = [] {
-      std::array<uint8_t, 16> codes{};
-      for (size_t i = 0; i < Type::kLevels.size(); ++i) {
-        codes[i] = Type::kLevels[i];
-        codes[15 - i] = Type::flipped(Type::kLevels[i]);
-      }
-      return codes;
-    }();
     constexpr int kEntryQuads = Type::kEntryWeights / 4;
     VU32 levels;
     HWY_UNROLL(8)
     for (int quad = 0; quad < kStripQuads; ++quad) {
-      levels = quad % kEntryQuads == 0 ? look_up(grid.data(), indices + quad / kEntryQuads * kLanes)
+      levels = quad % kEntryQuads == 0 ? look_up<1>(grid.data(), indices + quad / kEntryQuads * kLanes)
                                        : hn::ShiftRight<4>(levels);
       const int byte = quad / 2;
       const VU32 flips =
           test_bytes(pick_bytes(signs, byte, byte, byte, byte), hn::Set(kU32, 0x08040201U << quad % 2 * 4));
-      kept[quad][side] =
-          hn::TableLookupBytes(hn::LoadDup128(kU8, kCodes.data()), hn::And(hn::Xor(levels, flips), every_byte(15)));
+      kept[quad][side] = codes_of</*kFlip=*/15>(hn::And(hn::Xor(levels, flips), every_byte(15)));
     }
+  }
+
+  // Each byte is a level, with the bits of kFlip inverted if its sign flips it.
+  template <int kFlip>
+  static HWY_INLINE VU32 codes_of(VU32 levels) {
+    alignas(16) static constexpr auto kCodes = [] {
+      std::array<uint8_t, 16> codes{};
+      for (size_t i = 0; i < Type::kLevels.size(); ++i) {
+        codes[i] = Type::kLevels[i];
+        codes[i ^ kFlip] = Type::flipped(Type::kLevels[i]);
+      }
+      return codes;
+    }();
+    return hn::TableLookupBytes(hn::LoadDup128(kU8, kCodes.data()), levels);
   }
 
   // Learns the grid from the reference decoder.
@@ -163,6 +179,41 @@ HWY_INLINE VU32 strip_bits(Block block, int first_word, unsigned strip, unsigned
   return hn::ShiftRightSame(block.word(first_word + strip * bits / 32), strip * bits % 32);
 }
 
+// For the XXS types, in which a strip has a word of seven signs for every eight columns, below a nibble of scale. The
+// signs are moved: bit i of a nibble belongs to the ith eight columns, and to the one whose level is in that nibble.
+template <int kFirstWord, int kStep>
+struct SevenSigns {
+  template <bool kIn>
+  static void move(const std::byte* HWY_RESTRICT from, std::byte* HWY_RESTRICT to) {
+    for (int i = 0; i < 2 * kSpanStrips; ++i) {
+      const int word = kFirstWord + i / 2 * kStep;
+      const VU32 signs = Block(from, i % 2).word(word);
+      VU32 moved = hn::Zero(kU32);
+      HWY_UNROLL(28)
+      for (int in_file = 0; in_file < 28; ++in_file) {
+        const int column = in_file % 7;
+        const int in_tile = column % 4 * 8 + column / 4 * 4 + in_file / 7;
+        moved = hn::Or(moved, kIn ? bits_of(signs, in_file, 1, in_tile) : bits_of(signs, in_tile, 1, in_file));
+      }
+      write_bits(to, i % 2, word, hn::Set(kU32, 0x0FFFFFFF), moved);
+    }
+  }
+
+  // With the eighth signs in place of the scale. Each makes the number of negative weights even.
+  static HWY_INLINE VU32 read(Block block, int strip) {
+    const VU32 signs = bits_of(block.word(kFirstWord + strip * kStep), 0, 28);
+    VU32 parity = hn::Xor(signs, hn::ShiftLeft<16>(signs));
+    parity = hn::Xor(parity, hn::ShiftLeft<8>(parity));
+    return hn::OrAnd(signs, hn::Xor(parity, hn::ShiftLeft<4>(parity)), hn::Set(kU32, 0xF0000000));
+  }
+
+  static TileKernel moved_by(TileKernel kernel) {
+    kernel.move_codes_in = move<true>;
+    kernel.move_codes_out = move<false>;
+    return kernel;
+  }
+};
+
 template <class Type, int kBytes, int kGroupWeights, int kGridEntries>
 struct Iq2 : GridType<Type, kBytes, kGroupWeights, 86, 43.0F> {
   Iq2() = delete;
@@ -176,8 +227,24 @@ struct Iq2 : GridType<Type, kBytes, kGroupWeights, 86, 43.0F> {
 struct Iq2Xxs : Iq2<Iq2Xxs, 66, 32, 256> {
   static constexpr std::array kIndexBytes = {2};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) { return byte_of(block.word(2 * strip), entry); }
-  static HWY_INLINE VU32 signs(Block block, int strip) { return with_parity(spread(block.word(2 * strip + 1), 7, 7)); }
+  using Signs = SevenSigns<1, 2>;
+
+  static HWY_NOINLINE void unpack_span(const std::byte* weights, KeptStrip* HWY_RESTRICT kept, const std::byte* ahead) {
+    Prefetcher prefetcher{ahead, Prefetcher::stride_for(kStripBytes<Iq2Xxs> / 2, 1)};
+    HWY_UNROLL(1)
+    for (unsigned i = 0; i < 2 * kSpanStrips; ++i) {
+      prefetcher.advance(kStripBytes<Iq2Xxs> / 2, 0, 1);
+      const Block block(weights, i % 2);
+      const VU32 signs = Signs::read(block, i / 2);
+      HWY_UNROLL(4)
+      for (int entry = 0; entry < 4; ++entry) {
+        const VU32 levels = look_up_byte(grid.data(), block.from_word(i / 2 * 2), entry);
+        const VU32 both = hn::OrAnd(levels, shift_down(signs, entry - 3), every_byte(0x88));
+        kept[i / 2][2 * entry][i % 2] = codes_of</*kFlip=*/8>(hn::And(both, every_byte(15)));
+        kept[i / 2][2 * entry + 1][i % 2] = codes_of</*kFlip=*/8>(hn::And(hn::ShiftRight<4>(both), every_byte(15)));
+      }
+    }
+  }
   static HWY_INLINE VU32 four_scales(Block block, int word) { return top_nibbles(block, 8 * word + 1, 2); }
 };
 
@@ -214,10 +281,16 @@ struct Iq3Xxs : GridType<Iq3Xxs, 98, 32, 63, 32.0F> {
   static constexpr std::array kLevels = {34, 38, 42, 46, 50, 54, 58, 63};
   static constexpr std::array kIndexBytes = {2};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
-    return byte_of(block.word(2 * strip + entry / 4), entry % 4);
+  // Its many look-ups wait for loads, and the multiplications fill that time.
+  static constexpr Unpacking kUnpacking = Unpacking::kModest;
+  static constexpr bool kQuadsShareWork = true;
+  using Signs = SevenSigns<16, 1>;
+
+  static HWY_INLINE VU32 codes(Block block, int strip, int quad) {
+    const VU32 levels = look_up_byte(grid.data(), block.from_word(2 * strip + quad / 4), quad % 4);
+    const VU32 signs = shift_down(Signs::read(block, strip), quad % 2 * 4 + quad / 2 - 3);
+    return codes_of</*kFlip=*/8>(hn::OrAnd(levels, signs, every_byte(8)));
   }
-  static HWY_INLINE VU32 signs(Block block, int strip) { return with_parity(spread(block.word(16 + strip), 7, 7)); }
   static HWY_INLINE VU32 four_scales(Block block, int word) { return top_nibbles(block, 16 + 4 * word, 1); }
 };
 
@@ -291,10 +364,10 @@ struct Iq1M : Iq1<Iq1M, 56, 16> {
 std::optional<TileKernel> find_grid_kernel(TensorType type) {
   if (type == TensorType::kIQ1_S) return Iq1S::kernel(type);
   if (type == TensorType::kIQ1_M) return Iq1M::kernel(type);
-  if (type == TensorType::kIQ2_XXS) return Iq2Xxs::kernel(type);
+  if (type == TensorType::kIQ2_XXS) return Iq2Xxs::Signs::moved_by(Iq2Xxs::kernel(type));
   if (type == TensorType::kIQ2_XS) return Iq2Xs::kernel(type);
   if (type == TensorType::kIQ2_S) return Iq2S::kernel(type);
-  if (type == TensorType::kIQ3_XXS) return Iq3Xxs::kernel(type);
+  if (type == TensorType::kIQ3_XXS) return Iq3Xxs::Signs::moved_by(Iq3Xxs::kernel(type));
   if (type == TensorType::kIQ3_S) return Iq3S::kernel(type);
   return std::nullopt;
 }
@@ -302,7 +375,7 @@ std::optional<TileKernel> find_grid_kernel(TensorType type) {
 }  // namespace gallop::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
+#if HWY_ONCE && !defined(GALLOP_DOT_EXTENSION)
 namespace gallop::kernels {
 
 HWY_EXPORT(find_grid_kernel);

@@ -218,8 +218,10 @@ struct QuantisedType {
   // See TileKernel. `scales` gets a block that starts with the tail, and `codes` one that starts after it.
   static constexpr int kTailBytes = 0;
   static constexpr float kOffset = kCodeOffset;
+  // Whether the compiler should hold on to what `codes` works out for one quad, for the strip's other quads.
+  static constexpr bool kQuadsShareWork = false;
   // Eight rows at once leave little unpacking to save.
-  static constexpr Unpacking kUnpacking = kHasQuadDot ? Unpacking::kCheap : Unpacking::kModest;
+  static constexpr Unpacking kUnpacking = kHas32Registers ? Unpacking::kCheap : Unpacking::kModest;
 };
 
 template <int kWeights, int kBytes, int kLargestCode, int kCodeOffset>

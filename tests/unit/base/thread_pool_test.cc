@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <gmock/gmock.h>
+#include <sched.h>
 
 #include <latch>
 #include <random>
@@ -75,6 +76,21 @@ TEST(ThreadPool, ThreadsTakeOverMostOfTheRunOfOneThatIsBusy) {
 TEST(ThreadPool, DefaultsToAtMostOneThreadForEachCore) {
   EXPECT_GE(default_thread_count(), 1);
   EXPECT_LE(default_thread_count(), std::thread::hardware_concurrency());
+}
+
+TEST(ThreadPool, DefaultsToTheCoresThatItIsBoundTo) {
+  std::jthread([] {
+    cpu_set_t only{};
+    CPU_SET(sched_getcpu(), &only);
+    ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
+    EXPECT_EQ(default_thread_count(), 1);
+  }).join();
+}
+
+TEST(ThreadPool, DefaultsToTheTightestQuota) {
+  EXPECT_EQ(threads_within(8, {{"max 100000", "-1 100000", " ", "100000 0", "1600000 100000"}}), 8);
+  EXPECT_EQ(threads_within(8, {{"max 100000", "250000 100000", "400000 100000"}}), 3);
+  EXPECT_EQ(threads_within(8, {{"5000 100000"}}), 1);
 }
 
 }  // namespace

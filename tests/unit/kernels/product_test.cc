@@ -7,8 +7,10 @@
 #include <random>
 #include <vector>
 
+#include "base/processor.h"
 #include "kernels/every_target.h"
 #include "kernels/tile.h"
+#include "kernels/traps.h"
 
 namespace gallop::kernels {
 namespace {
@@ -59,10 +61,26 @@ Bytes uniform_block(TensorType type, std::byte fill) {
   return block;
 }
 
+// Each half of a run has a power of two for its scale.
+void fill_ternary(std::span<float> run, int half_bit, std::mt19937& random) {
+  const float scales[] = {std::ldexp(0.04F, -static_cast<int>(random() % 3)),
+                          std::ldexp(0.04F, -static_cast<int>(random() % 3))};
+  for (size_t i = 0; i < run.size(); ++i) {
+    const int code = (i & ~half_bit) == 0 ? 127 : std::uniform_int_distribution(-127, 127)(random);
+    run[i] = scales[(i & half_bit) != 0] * code;
+  }
+}
+
 // Values that `format` holds exactly, with a different scale wherever it allows one.
 Floats exact_inputs(ActivationFormat format, int columns, int rows, std::mt19937& random) {
   const int run = format == ActivationFormat::kSuperBlock ? kSpan : 32;
   Floats values(rows * columns);
+  if (format == ActivationFormat::kTernary || format == ActivationFormat::kTransposedTernary) {
+    for (size_t first = 0; first < values.size(); first += TernarySpan::kRun) {
+      fill_ternary({&values[first], TernarySpan::kRun}, format == ActivationFormat::kTernary ? 2 : 8, random);
+    }
+    return values;
+  }
   for (int first = 0; first < rows * columns; first += run) {
     const std::span part = std::span(values).subspan(first, std::min(run, rows * columns - first));
     const float scale = std::uniform_real_distribution(0.01F, 0.04F)(random);
@@ -96,6 +114,15 @@ class Tile {
 
   Floats multiply(std::span<const float> inputs) const { return multiply(inputs, 0, inputs.size() / columns_); }
 
+  // What multiply(inputs)[index] stands for.
+  double exact_sum(std::span<const float> inputs, size_t index) const {
+    const float* x = &inputs[index / kernel_.rows * columns_];
+    const float* weights = &weights_[index % kernel_.rows * columns_];
+    double sum = 0;
+    for (int column = 0; column < columns_; ++column) sum += double{weights[column]} * x[column];
+    return sum;
+  }
+
   // `tolerance` is a share of the largest sum that weights of this size could give. A row of zeros leaves the
   // rounding error of its offset, and is measured against the other rows.
   void expect_product(std::span<const float> inputs, double tolerance) const {
@@ -103,13 +130,10 @@ class Tile {
     for (size_t i = 0; i < sums.size(); ++i) {
       const auto x = inputs.subspan(i / kernel_.rows * columns_, columns_);
       const auto weights = std::span(weights_).subspan(i % kernel_.rows * columns_, columns_);
-      double expected = 0;
       double magnitude = 0;
-      for (int column = 0; column < columns_; ++column) {
-        expected += double{weights[column]} * x[column];
-        magnitude += std::abs(x[column]);
-      }
-      ASSERT_NEAR(sums[i], expected, tolerance * magnitude * (peak(weights) > 0 ? peak(weights) : peak(weights_)))
+      for (const float value : x) magnitude += std::abs(value);
+      ASSERT_NEAR(sums[i], exact_sum(inputs, i),
+                  tolerance * magnitude * (peak(weights) > 0 ? peak(weights) : peak(weights_)))
           << "row " << i / kernel_.rows << ", tile row " << i % kernel_.rows << ", " << columns_ << " columns";
     }
   }
@@ -121,8 +145,21 @@ class Tile {
   hwy::AlignedVector<std::byte> packed_;
 };
 
+// Stands for the dot extension among the targets.
+constexpr int64_t kDotExtension = HWY_ARCH_X86 ? HWY_AVX2 | HWY_SSE2 : HWY_ALL_NEON;
+
 class Product : public EveryTarget {
  protected:
+  void SetUp() override {
+    set_dot_extension_for_test(GetParam() == kDotExtension);
+    if (GetParam() != kDotExtension || has_dot_extension()) return;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) return emulate_avx_vnni();
+#endif
+    GTEST_SKIP() << "the processor has no dot extension";
+  }
+  void TearDown() override { set_dot_extension_for_test(has_dot_extension()); }
+
   template <class Check>
   static void for_each_type(const Check& check) {
     for (const TensorType type : kTypes) {
@@ -141,8 +178,12 @@ class Product : public EveryTarget {
   std::mt19937 random_{1};
 };
 GALLOP_ON_EVERY_TARGET(Product);
+INSTANTIATE_TEST_SUITE_P(DotExtension, Product, testing::Values(kDotExtension));
 
-TEST_P(Product, RunsOnTheChosenTarget) { EXPECT_STREQ(instruction_set(), hwy::TargetName(GetParam())); }
+TEST_P(Product, RunsOnTheChosenTarget) {
+  const char* plain = HWY_ARCH_X86 ? hwy::TargetName(GetParam()) : "NEON";
+  EXPECT_STREQ(instruction_set(), GetParam() != kDotExtension ? plain : HWY_ARCH_X86 ? "AVX_VNNI" : "NEON_DOT");
+}
 
 TEST_P(Product, HasNoKernelForATypeWithoutAnUnpacker) { EXPECT_FALSE(find_tile_kernel(kI32)); }
 
@@ -181,20 +222,42 @@ TEST_P(Product, DoesNotSaturateOnExtremeCodes) {
 }
 
 TEST_P(Product, GivesARowTheSameBitsInAnyCompany) {
-  constexpr int kRows = 70;
+  // A trap for each emulated instruction is slow, and those kernels take four rows at once.
+  const bool emulated = GetParam() == kDotExtension && !has_dot_extension();
+  const int rows = emulated ? 6 : 70;
   for_each_type([&](TensorType type, const TileKernel& kernel) {
     const Tile tile = random_tile(type, ragged_columns(kernel));
-    Floats inputs(kRows * ragged_columns(kernel));
+    Floats inputs(rows * ragged_columns(kernel));
     std::ranges::generate(inputs, [&] { return std::normal_distribution<float>()(random_); });
     const Floats together = tile.multiply(inputs);
-    for (int count = 1; count <= 20; ++count) {
-      const int first = random_() % (kRows - count + 1);
+    for (int count = 1; count <= std::min(20, rows - 1); ++count) {
+      const int first = random_() % (rows - count + 1);
       const auto expected = together.begin() + first * kernel.rows;
       ASSERT_EQ(tile.multiply(inputs, first, count), Floats(expected, expected + count * kernel.rows)) << count;
     }
     // These inputs are rounded, and their errors mostly cancel.
     tile.expect_product(inputs, 2e-3);
   });
+}
+
+// Ternary weights are exact, so the rounding of the inputs is all of their error. The yardstick is llama.cpp's
+// rounding.
+TEST_P(Product, RoundsTernaryInputsAsFinelyAsBlocksOf32) {
+  constexpr int kRows = 40, kColumns = 4 * kSpan;
+  for (const TensorType type : {kQ2_0, kTQ2_0}) {
+    const Tile tile = random_tile(type, kColumns);
+    Floats inputs(kRows * kColumns);
+    std::ranges::generate(inputs, [&] { return std::student_t_distribution<float>(5)(random_); });
+    Bytes blocks(byte_size(kQ8_0, inputs.size()));
+    quantize(kQ8_0, inputs, kColumns, blocks);
+    const Floats rounded = decode(kQ8_0, blocks), sums = tile.multiply(inputs);
+    double ours = 0, theirs = 0;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      ours += std::pow(sums[i] - tile.exact_sum(inputs, i), 2);
+      theirs += std::pow(tile.exact_sum(rounded, i) - tile.exact_sum(inputs, i), 2);
+    }
+    EXPECT_LT(ours / theirs, 1.2) << type_info(type).name;
+  }
 }
 
 TEST_P(Product, KeepsABadInputToItsOwnRow) {
