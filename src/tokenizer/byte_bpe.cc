@@ -40,7 +40,8 @@ uint64_t hash(Token left, Token right) { return static_cast<uint64_t>(left) << 3
 ByteBpe::ByteBpe(const Gguf& model)
     : SubwordModel(model, unescape),
       pre_tokenizer_(find_pre_tokenizer(model.get<std::string_view>("tokenizer.ggml.pre"))),
-      splitter_(pre_tokenizer_) {
+      splitter_(pre_tokenizer_),
+      reachable_(vocabulary().size()) {
   for (int byte = 0; byte < 256; ++byte) {
     byte_tokens_[byte] = vocabulary().find_plain(std::string(1, static_cast<char>(byte)));
   }
@@ -56,12 +57,16 @@ ByteBpe::ByteBpe(const Gguf& model)
 void ByteBpe::encode(std::string_view text, std::vector<Token>& tokens) const {
   PairMerger merger;
   for (const std::string_view word : splitter_.split(text)) {
-    const Token whole = pre_tokenizer_.prefers_whole_words ? vocabulary().find_plain(word) : kNoToken;
-    if (whole != kNoToken) {
+    const Token whole =
+        word.size() == 1 ? byte_tokens_[static_cast<unsigned char>(word.front())] : vocabulary().find_plain(word);
+    if (whole != kNoToken &&
+        (pre_tokenizer_.prefers_whole_words || reachable_[whole].load(std::memory_order_relaxed))) {
       tokens.push_back(whole);
-    } else {
-      encode_word(word, merger, tokens);
+      continue;
     }
+    const size_t first = tokens.size();
+    encode_word(word, merger, tokens);
+    if (tokens.size() > first && tokens[first] == whole) reachable_[whole].store(true, std::memory_order_relaxed);
   }
 }
 

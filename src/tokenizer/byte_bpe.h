@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,9 @@ class ByteBpe final : public SubwordModel {
   std::array<Token, 256> byte_tokens_{};
   std::vector<Rule> rules_;  // By rank.
   HashIndex rule_index_;
+  // For each token, whether merging its bytes has been seen to give it. Most words are such a token, and then need no
+  // merging. Finding out for all tokens at once would slow the start.
+  mutable std::vector<std::atomic<bool>> reachable_;
 };
 
 }  // namespace gallop

@@ -8,6 +8,7 @@ SpecialTokens::SpecialTokens(const Vocabulary& vocabulary) {
       add(vocabulary.piece(token), token);
     }
   }
+  for (const unsigned char byte : nodes_[kRoot].bytes) first_bytes_[byte] = true;
 }
 
 void SpecialTokens::add(std::string_view spelling, Token token) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ namespace gallop {
 class SpecialTokens {
  public:
   explicit SpecialTokens(const Vocabulary& vocabulary);
+
+  // Most bytes start none, and this is far quicker than match().
+  bool may_start_with(char byte) const { return first_bytes_[static_cast<unsigned char>(byte)]; }
 
   // The longest token that starts `text` and satisfies `allowed(token)`, or kNoToken.
   Token match(std::string_view text, auto allowed) const {
@@ -46,6 +50,7 @@ class SpecialTokens {
   }
 
   std::vector<Node> nodes_{1};
+  std::array<bool, 256> first_bytes_{};
 };
 
 }  // namespace gallop

@@ -73,7 +73,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
   if (options.add_special && adds_bos_) tokens.push_back(bos());
   size_t done = 0;
   for (size_t position = 0; position < text.size();) {
-    const Token special = special_at(text, position, options);
+    const Token special = specials_->may_start_with(text[position]) ? special_at(text, position, options) : kNoToken;
     if (special == kNoToken) {
       ++position;
       continue;

@@ -67,6 +67,10 @@ std::string_view first_run(std::string_view text) {
   const bool valid = first_character(text).valid();
   size_t size = 0;
   while (size < text.size()) {
+    if (valid && static_cast<unsigned char>(text[size]) < 0x80) {
+      ++size;
+      continue;
+    }
     const Character character = first_character(text.substr(size));
     if (character.valid() != valid) break;
     size += character.size;
