@@ -12,6 +12,7 @@ add_compile_options(-ffp-contract=off)
 
 option(GALLOP_TESTS "Build the tests and benchmarks" ON)
 option(GALLOP_MODELS_ONLY "Build only the layers that run a model, and their tests" OFF)
+option(GALLOP_FUZZ "Build the guided fuzzer alone" OFF)
 
 # Compiles each folder's files as one, so their private names must differ. Most of a small file's build time goes to
 # the templates of the standard library, and this pays it once for a folder.
@@ -24,6 +25,11 @@ function(gallop_unify_folders target)
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
 endfunction()
+
+if(GALLOP_FUZZ)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 
 add_subdirectory(src)
 if(GALLOP_TESTS)

@@ -2,6 +2,8 @@
 
 PRESET ?= release
 ARGS ?=
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?= archive gguf jinja reply safetensors
 BUILD := build/$(PRESET)
 IN_ENV := scripts/env
 ENV := .env/.installed
@@ -12,7 +14,7 @@ CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run test test-quick test-clients test-aarch64 build-tests lint format clean
+.PHONY: build run test test-quick test-clients test-aarch64 build-tests fuzz build-fuzzer lint format clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -36,6 +38,19 @@ test-clients: $(BUILD)/build.ninja $(REFERENCE) $(CLIENTS)
 
 test-aarch64: $(ENV)
 	scripts/test-aarch64
+
+# With -j, the targets run side by side. The corpus grows from run to run, and an input that fails is left beside it.
+fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
+
+fuzz-%: build-fuzzer
+	mkdir -p build/fuzz/corpus/$*
+	GALLOP_FUZZ_TARGET=$* GALLOP_FUZZ_CORPUS=build/fuzz/corpus/$* build/fuzz/tests/fuzz/fuzz_test build/fuzz/corpus/$* \
+	  -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+	  -artifact_prefix=build/fuzz/corpus/$*-
+
+build-fuzzer: $(ENV)
+	$(IN_ENV) cmake --preset fuzz
+	$(IN_ENV) cmake --build build/fuzz
 
 lint: $(BUILD)/build.ninja
 	$(IN_ENV) clang-format --dry-run --Werror $(CXX_FILES)

@@ -29,3 +29,5 @@ foreach(source ${probes})
   add_executable(${probe} ${source})
   target_link_libraries(${probe} PRIVATE gallop_${layer})
 endforeach()
+
+add_subdirectory(fuzz)

@@ -9,7 +9,6 @@ namespace gallop::jinja {
 
 namespace {
 
-constexpr size_t kMaxSteps = 100'000'000;
 constexpr size_t kBytesPerStep = 32;
 constexpr size_t kMaxBytes = size_t{256} << 20;
 constexpr int kMaxDepth = 1500;
@@ -18,14 +17,14 @@ thread_local Budget* current = nullptr;
 
 }  // namespace
 
-Budget::Budget() { current = this; }
+Budget::Budget(size_t max_steps) : max_steps_(max_steps) { current = this; }
 
 Budget::~Budget() { current = nullptr; }
 
 void Budget::spend(size_t steps) {
   if (current == nullptr) return;
   current->steps_ += steps;
-  if (current->steps_ > kMaxSteps) fail("it takes more than {} steps", kMaxSteps);
+  if (current->steps_ > current->max_steps_) fail("it takes more than {} steps", current->max_steps_);
 }
 
 void Budget::spend_on_bytes(size_t bytes) { spend(1 + bytes / kBytesPerStep); }

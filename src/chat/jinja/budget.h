@@ -10,7 +10,7 @@ namespace gallop::jinja {
 // It is found through the thread because the allocator of every string and list must reach it.
 class Budget {
  public:
-  Budget();
+  explicit Budget(size_t max_steps = 100'000'000);
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
   ~Budget();
@@ -31,6 +31,7 @@ class Budget {
   };
 
  private:
+  size_t max_steps_;
   size_t steps_ = 0;
   size_t bytes_ = 0;
   int depth_ = 0;
