@@ -46,11 +46,13 @@ struct Chat::Parts {
       : chat_template(resolve_template(std::move(source)), tokenizer),
         traits(probe_template(chat_template, tokenizer)),
         grammars(std::move(compiler)) {
-    for (const std::string_view tag : {traits.thought.open, traits.thought.close, kPythonTag}) {
+    const std::string_view call_tag = traits.tool_format == ToolFormat::kLlamaJson ? kPythonTag : "";
+    for (const std::string_view tag : {traits.thought.open, traits.thought.close, call_tag}) {
       const std::vector<Token> tokens = tokenizer.encode(tag);
-      if (tokens.size() != 1 || !tokenizer.is_control(tokens.front())) continue;
-      (tag == kPythonTag ? call_tokens : thought_tokens).push_back(tokens.front());
+      if (tokens.size() == 1 && tokenizer.is_control(tokens.front())) spelled_tokens.push_back(tokens.front());
     }
+    // Grammars must see the same text as the parser.
+    if (!spelled_tokens.empty()) grammars = GrammarCompiler(tokenizer, spelled_tokens);
   }
 
   ToolFormat tool_format() const { return traits.tool_format.value_or(ToolFormat::kHermesJson); }
@@ -75,8 +77,7 @@ struct Chat::Parts {
   ChatTemplate chat_template;
   TemplateTraits traits;
   GrammarCompiler grammars;
-  std::vector<Token> thought_tokens;
-  std::vector<Token> call_tokens;
+  std::vector<Token> spelled_tokens;
 };
 
 Chat::Chat(std::string source, const Tokenizer& tokenizer, GrammarCompiler grammars)
@@ -85,8 +86,9 @@ Chat::Chat(std::string source, const Tokenizer& tokenizer, GrammarCompiler gramm
 PreparedChat Chat::prepare(const ChatRequest& request) const {
   const Prompt prompt = parts_->prompt(request);
   PreparedChat prepared{.prompt = parts_->chat_template.tokenize(prompt.text),
-                        .guidance = {.thought = thought_rules(prompt, parts_->traits.thought, request.reasoning)},
-                        .spelled_tokens = parts_->thought_tokens,
+                        .guidance = {.thought = thought_rules(prompt, parts_->traits.thought, request.reasoning),
+                                     .prefill = prompt.begun_answer},
+                        .spelled_tokens = parts_->spelled_tokens,
                         .syntax = std::make_shared<ReplySyntax>(parts_->syntax(request, prompt.start))};
   const ReplyShape shape{.tools = request.tools,
                          .format = parts_->tool_format(),
@@ -95,8 +97,9 @@ PreparedChat Chat::prepare(const ChatRequest& request) const {
                          .schema = request.response_schema,
                          .gbnf = request.grammar};
   prepared.guidance.grammar = reply_grammar(parts_->grammars, shape, prepared.guidance.thought);
-  if (shape.format == ToolFormat::kLlamaJson && !prepared.syntax->tools.empty()) {
-    prepared.spelled_tokens.append_range(parts_->call_tokens);
+  if (prepared.syntax->tools.empty()) {
+    std::erase_if(prepared.spelled_tokens,
+                  [&](Token token) { return parts_->grammars.tokenizer().piece(token) == kPythonTag; });
   }
   return prepared;
 }

@@ -126,6 +126,7 @@ def assert_renders_conversations(render, source, **overrides):
 
 # Those for speech are not chat templates: they call functions that only llama.cpp has.
 PUBLISHED = sorted(path for path in MODELS.glob("templates/*.jinja") if not path.stem.endswith("-tts"))
+PUBLISHED += sorted(HERE.parent.glob("fixtures/templates/*.jinja"))
 OVERRIDES = {
     "fireworks-ai-llama-3-firefunction-v2": {"functions": "[]", "datetime": "today"},
     # Given tools, it writes a generator as JSON, which we allow and Python does not.

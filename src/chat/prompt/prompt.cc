@@ -84,10 +84,7 @@ void append_prefill(Prompt& prompt, const Turn& begun, Prefill prefill, const Th
   if (!prompt.begun_answer.empty()) prompt.start = ReplyStart::kMidAnswer;
 }
 
-}  // namespace
-
-Prompt write_prompt(const ChatRequest& request, const ChatTemplate& chat_template, const TemplateTraits& traits) {
-  if (request.messages.empty()) fail("'messages' may not be empty");
+Prompt render_prompt(const ChatRequest& request, const ChatTemplate& chat_template, const TemplateTraits& traits) {
   std::vector<Turn> turns = read_history(request.messages, traits.thought);
   const std::optional<Turn> begun = take_prefill(turns, request);
   const bool opens_turn = request.add_generation_prompt || begun;
@@ -108,6 +105,21 @@ Prompt write_prompt(const ChatRequest& request, const ChatTemplate& chat_templat
   if (!prompt.may_think && prompt.start == ReplyStart::kThought) close_thought(prompt, traits.thought);
   if (begun) append_prefill(prompt, *begun, request.prefill, traits.thought);
   return prompt;
+}
+
+}  // namespace
+
+Prompt write_prompt(const ChatRequest& request, const ChatTemplate& chat_template, const TemplateTraits& traits) {
+  if (request.messages.empty()) fail("'messages' may not be empty");
+  try {
+    return render_prompt(request, chat_template, traits);
+  } catch (const Error&) {
+    if (traits.tool_format != ToolFormat::kHermesJson || request.tools.empty()) throw;
+  }
+  // Hermes's template recurses without end on the type "null". The generic format asks for the same calls.
+  TemplateTraits generic = traits;
+  generic.tool_format.reset();
+  return render_prompt(request, chat_template, generic);
 }
 
 }  // namespace gallop

@@ -114,8 +114,9 @@ class Prober {
   bool is_chatml(const TemplateTraits& traits) const {
     const auto starts = [&](const std::vector<Turn>& turns) { return chatml_turn_starts(jinja::Text(print(turns))); };
     std::vector<Turn> turns = traits.tool_format && traits.several_calls ? sample_round(2) : std::vector{question_};
+    turns.insert(turns.begin(), rule_);
     turns.insert(turns.end(), {answer_, next_question_});
-    return starts(turns).size() + 1 == starts({question_}).size() + count_chatml_turns(turns);
+    return starts(turns).size() + 2 == starts({rule_, question_}).size() + count_chatml_turns(turns);
   }
 
   const ChatTemplate& template_;
