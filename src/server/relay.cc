@@ -25,10 +25,11 @@ class Relay {
  public:
   Relay(Submission& submission, const HttpRequest& request, Engine& engine, Traffic& traffic)
       : traffic_(traffic), client_left_(request.client_left), delivery_(submission.delivery) {
-    Traffic::Entry entry{submission.format->id(), request.owner, static_cast<int>(submission.choices.size())};
+    Traffic::Entry entry{submission.format->id(), request.owner, submission.choices()};
     if (delivery_.controllable) entry.end_thought = [this] { end_thoughts(); };
     place_ = traffic.admit(std::move(entry));
-    for (Request& choice : submission.choices) {
+    for (int index = 0; index < submission.choices(); ++index) {
+      Request choice = submission.choice(index);
       choice.owner = request.owner;
       choices_.push_back({engine.submit(std::move(choice))});
       if (submission.syntax) choices_.back().parser.emplace(submission.syntax);

@@ -184,22 +184,19 @@ Guidance read_guidance(const Json& body, const ServedModel& model) {
   return {.grammar = reply_grammar(model.grammars, {.schema = schema, .gbnf = grammar})};
 }
 
+Submission submit_prompts(const Json& body, std::vector<std::vector<Token>> prompts, const ServedModel& model) {
+  Submission submission{.request = read_request(body, model),
+                        .prompts = std::move(prompts),
+                        .choices_per_prompt = read_choice_count(body),
+                        .delivery = read_delivery(body, model)};
+  submission.request.guidance = read_guidance(body, model);
+  return submission;
+}
+
 int read_choice_count(const Json& body) {
   const int count = field<int>(body, "n_cmpl").or_else([&] { return field<int>(body, "n"); }).value_or(1);
   if (count < 1 || count > kMaxChoices) fail("'n' must be between 1 and {}", kMaxChoices);
   return count;
-}
-
-std::vector<Request> fan_out(const Request& request, std::span<const std::vector<Token>> prompts, int count) {
-  std::vector<Request> choices;
-  for (const std::vector<Token>& prompt : prompts) {
-    for (uint64_t choice = 0; std::cmp_less(choice, count); ++choice) {
-      choices.push_back(request);
-      choices.back().prompt = prompt;
-      choices.back().sampling.seed += choice << 32;  // Clear of the seeds that clients count through.
-    }
-  }
-  return choices;
 }
 
 Json settings_json(const SamplingParams& params, std::optional<int> max_tokens) {

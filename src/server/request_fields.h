@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -30,10 +29,11 @@ Constraint read_constraint(const Json& body, const ServedModel& model);
 // The same, compiled for a reply that is not a chat's.
 Guidance read_guidance(const Json& body, const ServedModel& model);
 
+// All but the format, for prompts that are not a chat's.
+Submission submit_prompts(const Json& body, std::vector<std::vector<Token>> prompts, const ServedModel& model);
+
 // `n`.
 int read_choice_count(const Json& body);
-// `count` choices for each prompt. The first of each keeps the request's seed.
-std::vector<Request> fan_out(const Request& request, std::span<const std::vector<Token>> prompts, int count);
 
 // Settings, as a request would spell them.
 Json settings_json(const SamplingParams& params, std::optional<int> max_tokens);

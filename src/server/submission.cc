@@ -21,6 +21,13 @@ HttpReply ReplyFormat::overflow_error(const ContextOverflow& cause, std::string_
                           {"n_ctx", cause.context_size}}}})};
 }
 
+Request Submission::choice(int index) const {
+  Request one = request;
+  one.prompt = prompts[index / choices_per_prompt];
+  one.sampling.seed = choice_seed(request.sampling.seed, index % choices_per_prompt);
+  return one;
+}
+
 std::string random_id(std::string_view prefix) {
   std::random_device random;
   return std::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());

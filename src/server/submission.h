@@ -62,11 +62,19 @@ struct Delivery {
 };
 
 struct Submission {
-  std::vector<Request> choices;
+  Request request;  // But for its prompt.
+  std::vector<std::vector<Token>> prompts;
+  int choices_per_prompt = 1;
   std::shared_ptr<const ReplySyntax> syntax;  // Null unless it is a chat.
   Delivery delivery;
   std::unique_ptr<ReplyFormat> format;
+
+  int choices() const { return static_cast<int>(prompts.size()) * choices_per_prompt; }
+  Request choice(int index) const;
 };
+
+// The first choice of a prompt keeps the request's seed. The others are clear of the seeds that clients count through.
+inline uint64_t choice_seed(uint64_t seed, uint64_t choice_of_prompt) { return seed + (choice_of_prompt << 32); }
 
 std::string random_id(std::string_view prefix);
 

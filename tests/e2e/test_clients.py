@@ -5,7 +5,7 @@ import json
 import anthropic
 import openai
 import pytest
-from scripted import AFTER_RESULTS, Chat, Messages, Responses, ask, named_events, rule, thought, xml_call
+from scripted import AFTER_RESULTS, APIS, Chat, Messages, Responses, ask, named_events, rule, thought, xml_call
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = {"name": "weather", "description": "Tells the weather.", "parameters": SCHEMA}
@@ -62,6 +62,7 @@ def test_a_tool_loop_with_openai_responses(openai_client, stream):
     result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": RESULT}
     second = turn([QUESTION, *(item.model_dump() for item in first.output), result])
     assert (second.output_text, second.status) == ("It is cold.", "completed")
+    assert second.usage.output_tokens_details.reasoning_tokens == 4
     assert second.usage.total_tokens == second.usage.input_tokens + second.usage.output_tokens
     assert (
         openai_client.responses.input_tokens.count(
@@ -199,6 +200,17 @@ def test_codexs_custom_and_grouped_tools_go_out_and_come_back(scripted):
     sees(scripted, Responses, body, thought("Plan."), CODEX_CALLS, "<|im_end|>\n<|im_start|>user", responses)
 
 
+def test_a_custom_tools_input_is_unescaped_as_it_streams(serve_scripted):
+    call = json.dumps({"name": "apply_patch", "arguments": {"input": PATCH}})  # With \u escapes, and a pair of them.
+    body = {"input": "Go on.", "tools": CODEX_TOOLS, "stream": True, "speculative.n_max": 0}
+    with serve_scripted() as model:
+        model.says(f"<tool_call>\n{call}\n</tool_call>", cut_seed=1, pass_ms=2)
+        reply = model.request(Responses.path, body)
+    Responses.streamed(reply)
+    deltas = [event["delta"] for event in reply.events if event["type"] == "response.custom_tool_call_input.delta"]
+    assert "".join(deltas) == PATCH and len(deltas) > 3
+
+
 def test_codex_is_not_handed_a_patch_that_was_cut_short(scripted):
     scripted.says(thought("Plan.") + CODEX_CALLS)
     body = {"input": "Go on.", "tools": CODEX_TOOLS, "stream": True, "max_output_tokens": 24}
@@ -266,3 +278,42 @@ def test_aider_warms_the_cache_with_one_token(scripted):
     warmed, real = (ask(scripted, question="Aider's files. " * 100, limit=limit) for limit in (1, None))
     assert (warmed.finish, real.text) == ("length", "Fine.")
     assert warmed.timings["prompt_n"] > 300 and real.timings["prompt_n"] <= 2
+
+
+def with_one_value_replaced(value, replacement):
+    yield replacement
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            for changed in with_one_value_replaced(value[key], replacement):
+                copy = value.copy()
+                copy[key] = changed
+                yield copy
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_wrong_value_anywhere_in_a_request_is_never_a_server_error(scripted, api):
+    scripted.says(pass_ms=0)
+    call = {"name": "weather", "arguments": "{}", "call_id": "a"}
+    thinking = {"type": "thinking", "thinking": "Hm."}
+    history = {
+        Chat: [said("assistant", [{"type": "text", "text": "So."}], tool_calls=[past_call("{}")])],
+        Responses: [
+            {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]},
+            {"type": "function_call", **call},
+            {"type": "function_call_output", "call_id": "a", "output": RESULT},
+        ],
+        Messages: [
+            said("assistant", [thinking, {"type": "tool_use", "id": "a", "name": "weather", "input": {}}]),
+            said("user", [{"type": "tool_result", "tool_use_id": "a", "content": RESULT}]),
+        ],
+    }[api]
+    body = api.body("", [WEATHER], choice="weather", limit=0)
+    body["input" if api is Responses else "messages"] = [QUESTION, *history]
+    statuses = set()
+    for replacement in (None, "", [[]], {"a": 0}):
+        for wrong in with_one_value_replaced(body, replacement):
+            limited = {**wrong, "n_predict": 0} if isinstance(wrong, dict) else wrong
+            reply = scripted.request(api.path, json.dumps(limited).encode())
+            assert reply.status in (200, 400, 501), (wrong, reply.text)
+            statuses.add(reply.status)
+    assert {200, 400} <= statuses

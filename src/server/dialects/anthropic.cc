@@ -3,7 +3,6 @@
 #include "server/dialects/dialects.h"
 #include "server/dialects/formats.h"
 #include "server/json_io.h"
-#include "server/request_fields.h"
 
 namespace gallop {
 namespace {
@@ -97,10 +96,10 @@ Conversation read_messages(const Json& body, const ServedModel& model) {
 
 Submission anthropic_messages(const Json& body, const ServedModel& model) {
   const Conversation conversation = read_messages(body, model);
-  Request request = read_request(conversation.fields, model);
+  Submission submission = submit_conversation(conversation, model);
+  Request& request = submission.request;
   request.max_tokens = request.max_tokens.value_or(kAnthropicMaxTokens);
   request.reports_progress = true;  // So that the stream can begin, with its usage, before the prompt has been read.
-  Submission submission = submit_conversation(conversation, std::move(request), 1, model);
   submission.format = messages_format(model);
   return submission;
 }

@@ -58,14 +58,15 @@ Conversation begin_conversation(Json fields, const ServedModel& model) {
   return {std::move(fields), std::move(chat)};
 }
 
-Submission submit_conversation(const Conversation& conversation, Request request, int choices,
-                               const ServedModel& model) {
+Submission submit_conversation(const Conversation& conversation, const ServedModel& model) {
+  Submission submission{.request = read_request(conversation.fields, model),
+                        .delivery = read_delivery(conversation.fields, model)};
   PreparedChat prepared = model.chat.prepare(conversation.chat);
-  request.guidance = std::move(prepared.guidance);
-  request.spelled_controls = std::move(prepared.spelled_tokens);
-  return {.choices = fan_out(request, {&prepared.prompt, 1}, choices),
-          .syntax = std::move(prepared.syntax),
-          .delivery = read_delivery(conversation.fields, model)};
+  submission.request.guidance = std::move(prepared.guidance);
+  submission.request.spelled_controls = std::move(prepared.spelled_tokens);
+  submission.prompts.push_back(std::move(prepared.prompt));
+  submission.syntax = std::move(prepared.syntax);
+  return submission;
 }
 
 std::string part_text(const Json& part, Role role) {

@@ -21,9 +21,8 @@ struct Conversation {
 Json option_fields(const Json& body);
 // Reads those options, overlaid by their `extra_params`. The caller adds the messages and the tools.
 Conversation begin_conversation(Json fields, const ServedModel& model);
-// All but the format. `request` is what `read_request` made of the fields.
-Submission submit_conversation(const Conversation& conversation, Request request, int choices,
-                               const ServedModel& model);
+// All but the format, for one choice.
+Submission submit_conversation(const Conversation& conversation, const ServedModel& model);
 
 // The text of a part or block of content. One that is not text is refused if a person sent it. In a tool's result it
 // becomes a line that says so, since the client would send it again with every later turn.

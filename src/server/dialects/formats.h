@@ -8,13 +8,13 @@
 #include "server/served_model.h"
 #include "server/submission.h"
 
-// How each API words its replies. `fields` are the request's options, and `request` is any of its choices.
+// How each API words its replies. `fields` are the request's options.
 namespace gallop {
 
-std::unique_ptr<ReplyFormat> native_format(const Json& fields, std::span<const Request> choices,
-                                           const ServedModel& model);
-std::unique_ptr<ReplyFormat> completion_format(const Json& fields, const Request& request, const ServedModel& model);
-std::unique_ptr<ReplyFormat> chat_format(const Json& fields, const Request& request, const ServedModel& model);
+std::unique_ptr<ReplyFormat> native_format(const Json& fields, const Submission& submission, const ServedModel& model);
+std::unique_ptr<ReplyFormat> completion_format(const Json& fields, const Submission& submission,
+                                               const ServedModel& model);
+std::unique_ptr<ReplyFormat> chat_format(const Json& fields, const Submission& submission, const ServedModel& model);
 std::unique_ptr<ReplyFormat> messages_format(const ServedModel& model);
 
 // A tool of the Responses API, as its client knows it.

@@ -8,12 +8,9 @@
 namespace gallop {
 namespace {
 
-Submission submit_prompts(const Json& body, std::span<const std::vector<Token>> prompts, const ServedModel& model) {
-  Request request = read_request(body, model);
-  request.guidance = read_guidance(body, model);
-  Submission submission{.choices = fan_out(request, prompts, read_choice_count(body)),
-                        .delivery = read_delivery(body, model)};
-  submission.format = native_format(body, submission.choices, model);
+Submission submit_native(const Json& body, std::vector<std::vector<Token>> prompts, const ServedModel& model) {
+  Submission submission = submit_prompts(body, std::move(prompts), model);
+  submission.format = native_format(body, submission, model);
   return submission;
 }
 
@@ -77,7 +74,7 @@ class InfillPrompt {
 }  // namespace
 
 Submission native_completion(const Json& body, const ServedModel& model) {
-  return submit_prompts(body, read_prompts(body, model.tokenizer()), model);
+  return submit_native(body, read_prompts(body, model.tokenizer()), model);
 }
 
 Submission native_infill(const Json& body, const ServedModel& model) {
@@ -89,7 +86,7 @@ Submission native_infill(const Json& body, const ServedModel& model) {
   if (const auto samplers = fields.find("samplers"); samplers != fields.end() && samplers->is_array()) {
     std::erase(samplers->get_ref<Json::array_t&>(), Json("infill"));
   }
-  return submit_prompts(fields, {&prompt, 1}, model);
+  return submit_native(fields, {prompt}, model);
 }
 
 }  // namespace gallop

@@ -28,14 +28,15 @@ Json pick_fields(const Json& json, std::span<const std::string> paths) {
 
 class NativeFormat final : public ReplyFormat {
  public:
-  NativeFormat(const Json& fields, std::span<const Request> choices, const ServedModel& model)
+  NativeFormat(const Json& fields, const Submission& submission, const ServedModel& model)
       : ReplyFormat(""),
         model_name_(model.name()),
-        details_(fields, choices.front(), model.tokenizer()),
-        settings_(settings_json(choices.front())),
-        max_tokens_(choices.front().max_tokens),
+        details_(fields, submission.request, model.tokenizer()),
+        settings_(settings_json(submission.request)),
+        max_tokens_(submission.request.max_tokens),
+        seed_(submission.request.sampling.seed),
+        choices_per_prompt_(submission.choices_per_prompt),
         return_tokens_(field<bool>(fields, "return_tokens").value_or(false)) {
-    for (const Request& choice : choices) seeds_.push_back(static_cast<int64_t>(choice.sampling.seed));
     if (const Json* paths = find_field(fields, "response_fields")) {
       for (const Json& path : as_array(*paths, "response_fields")) {
         wanted_fields_.push_back(as<std::string>(path, "response_fields"));
@@ -90,24 +91,24 @@ class NativeFormat final : public ReplyFormat {
                  {"tokens_cached", whole_prompt(stats) + std::max(stats.reply_tokens - 1, 0)},
                  {"generation_settings", settings_},
                  {"timings", timings_json(stats)}});
-    json["generation_settings"]["seed"] = seeds_[delta.choice];
+    json["generation_settings"]["seed"] = static_cast<int64_t>(choice_seed(seed_, delta.choice % choices_per_prompt_));
     return wanted_fields_.empty() ? json : pick_fields(json, wanted_fields_);
   }
 
   std::string model_name_;
   TokenDetails details_;
   Json settings_;
-  std::vector<int64_t> seeds_;
   std::optional<int> max_tokens_;
+  uint64_t seed_;
+  int choices_per_prompt_;
   bool return_tokens_;
   std::vector<std::string> wanted_fields_;
 };
 
 }  // namespace
 
-std::unique_ptr<ReplyFormat> native_format(const Json& fields, std::span<const Request> choices,
-                                           const ServedModel& model) {
-  return std::make_unique<NativeFormat>(fields, choices, model);
+std::unique_ptr<ReplyFormat> native_format(const Json& fields, const Submission& submission, const ServedModel& model) {
+  return std::make_unique<NativeFormat>(fields, submission, model);
 }
 
 }  // namespace gallop

@@ -33,6 +33,15 @@ Tool read_chat_tool(const Json& tool) {
   return read_tool(as_object(required_field(tool, "function"), "function"), "parameters");
 }
 
+// A count in the completions API, and a switch for `top_logprobs` in chat. Clients mix them up.
+void read_logprobs(const Json& fields, Request& request) {
+  if (const Json* logprobs = find_field(fields, "logprobs"); logprobs && *logprobs != false) {
+    request.chances = read_chances(fields, logprobs->is_boolean() ? "top_logprobs" : "logprobs");
+  } else if (field<int>(fields, "top_logprobs") > 0) {
+    fail("'top_logprobs' needs 'logprobs' to be true");
+  }
+}
+
 }  // namespace
 
 Conversation read_chat(const Json& body, const ServedModel& model) {
@@ -47,30 +56,18 @@ Conversation read_chat(const Json& body, const ServedModel& model) {
 
 Submission openai_chat(const Json& body, const ServedModel& model) {
   const Conversation conversation = read_chat(body, model);
-  const Json& fields = conversation.fields;
-  Request request = read_request(fields, model);
-  if (const Json* logprobs = find_field(fields, "logprobs");
-      logprobs && *logprobs != 0 && as<bool>(*logprobs, "logprobs")) {
-    request.chances = read_chances(fields, "top_logprobs");
-  } else if (field<int>(fields, "top_logprobs") > 0) {
-    fail("'top_logprobs' needs 'logprobs' to be true");
-  }
-  auto format = chat_format(fields, request, model);
-  Submission submission = submit_conversation(conversation, std::move(request), read_choice_count(fields), model);
-  submission.format = std::move(format);
+  Submission submission = submit_conversation(conversation, model);
+  submission.choices_per_prompt = read_choice_count(conversation.fields);
+  read_logprobs(conversation.fields, submission.request);
+  submission.format = chat_format(conversation.fields, submission, model);
   return submission;
 }
 
 Submission openai_completion(const Json& body, const ServedModel& model) {
-  Request request = read_request(body, model);
-  // Here it is a count, but some clients send what the chat API takes.
-  if (const Json* logprobs = find_field(body, "logprobs"); logprobs && *logprobs != false) {
-    request.chances = read_chances(body, logprobs->is_boolean() ? "top_logprobs" : "logprobs");
-  }
-  request.guidance = read_guidance(body, model);
-  return {.choices = fan_out(request, read_prompts(body, model.tokenizer()), read_choice_count(body)),
-          .delivery = read_delivery(body, model),
-          .format = completion_format(body, request, model)};
+  Submission submission = submit_prompts(body, read_prompts(body, model.tokenizer()), model);
+  read_logprobs(body, submission.request);
+  submission.format = completion_format(body, submission, model);
+  return submission;
 }
 
 }  // namespace gallop

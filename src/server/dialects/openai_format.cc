@@ -5,7 +5,6 @@
 #include "server/dialects/formats.h"
 #include "server/dialects/token_details.h"
 #include "server/json_io.h"
-#include "server/request_fields.h"
 #include "server/timings.h"
 
 namespace gallop {
@@ -18,7 +17,7 @@ class OpenAiFormat : public ReplyFormat {
     std::string_view id_prefix, whole, chunk;
   };
 
-  OpenAiFormat(Names names, const Json& fields, const Request& request, const ServedModel& model)
+  OpenAiFormat(Names names, const Json& fields, const Submission& submission, const ServedModel& model)
       : ReplyFormat(names.id_prefix),
         whole_name_(names.whole),
         header_({{"id", id()},
@@ -27,8 +26,8 @@ class OpenAiFormat : public ReplyFormat {
                  {"model", model.name()},
                  {"system_fingerprint", build_info()},
                  {"choices", Json::array()}}),
-        details_(fields, request, model.tokenizer()),
-        choices_per_prompt_(read_choice_count(fields)),
+        details_(fields, submission.request, model.tokenizer()),
+        choices_per_prompt_(submission.choices_per_prompt),
         include_usage_(field<bool>(object_field(fields, "stream_options"), "include_usage").value_or(false)) {}
 
   Json whole(std::span<const Delta> choices) override {
@@ -128,8 +127,8 @@ class OpenAiFormat : public ReplyFormat {
 
 class CompletionFormat final : public OpenAiFormat {
  public:
-  CompletionFormat(const Json& fields, const Request& request, const ServedModel& model)
-      : OpenAiFormat({"cmpl-", "text_completion", "text_completion"}, fields, request, model) {}
+  CompletionFormat(const Json& fields, const Submission& submission, const ServedModel& model)
+      : OpenAiFormat({"cmpl-", "text_completion", "text_completion"}, fields, submission, model) {}
 
  private:
   static Json with_text(std::string_view text) { return {{"text", text}, {"logprobs", nullptr}}; }
@@ -170,8 +169,8 @@ class CompletionFormat final : public OpenAiFormat {
 
 class ChatFormat final : public OpenAiFormat {
  public:
-  ChatFormat(const Json& fields, const Request& request, const ServedModel& model)
-      : OpenAiFormat({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, fields, request, model) {}
+  ChatFormat(const Json& fields, const Submission& submission, const ServedModel& model)
+      : OpenAiFormat({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, fields, submission, model) {}
 
   std::string opening() override {
     std::string text;
@@ -225,12 +224,13 @@ class ChatFormat final : public OpenAiFormat {
 
 }  // namespace
 
-std::unique_ptr<ReplyFormat> completion_format(const Json& fields, const Request& request, const ServedModel& model) {
-  return std::make_unique<CompletionFormat>(fields, request, model);
+std::unique_ptr<ReplyFormat> completion_format(const Json& fields, const Submission& submission,
+                                               const ServedModel& model) {
+  return std::make_unique<CompletionFormat>(fields, submission, model);
 }
 
-std::unique_ptr<ReplyFormat> chat_format(const Json& fields, const Request& request, const ServedModel& model) {
-  return std::make_unique<ChatFormat>(fields, request, model);
+std::unique_ptr<ReplyFormat> chat_format(const Json& fields, const Submission& submission, const ServedModel& model) {
+  return std::make_unique<ChatFormat>(fields, submission, model);
 }
 
 }  // namespace gallop

@@ -3,7 +3,6 @@
 #include "server/dialects/dialects.h"
 #include "server/dialects/formats.h"
 #include "server/json_io.h"
-#include "server/request_fields.h"
 
 namespace gallop {
 namespace {
@@ -112,7 +111,7 @@ Submission openai_responses(const Json& body, const ServedModel& model) {
   const Conversation conversation = read_responses(body, model);
   std::map<std::string, ClientTool> tools;
   for_each_client_tool(body, [&](const std::string& name, const ClientTool& tool, const Json&) { tools[name] = tool; });
-  Submission submission = submit_conversation(conversation, read_request(conversation.fields, model), 1, model);
+  Submission submission = submit_conversation(conversation, model);
   submission.format = responses_format(conversation.fields, std::move(tools), model);
   return submission;
 }

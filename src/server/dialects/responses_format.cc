@@ -1,5 +1,7 @@
 // The replies of OpenAI's /v1/responses.
 
+#include <algorithm>
+
 #include "server/dialects/block_format.h"
 #include "server/dialects/formats.h"
 #include "server/dialects/string_argument.h"
@@ -12,7 +14,7 @@ namespace {
 class ResponsesFormat final : public BlockFormat {
  public:
   ResponsesFormat(const Json& fields, std::map<std::string, ClientTool> tools, const ServedModel& model)
-      : BlockFormat("resp_"), tools_(std::move(tools)) {
+      : BlockFormat("resp_"), tokenizer_(model.tokenizer()), tools_(std::move(tools)) {
     const Json* const choice = find_field(fields, "tool_choice");
     envelope_ = {{"id", id()},
                  {"object", "response"},
@@ -85,12 +87,17 @@ class ResponsesFormat final : public BlockFormat {
     Json response = envelope_;
     response["status"] = last.finish == Finish::kLength ? "incomplete" : "completed";
     if (last.finish == Finish::kLength) response["incomplete_details"]["reason"] = "max_output_tokens";
-    for (const Block& block : blocks()) response["output"].push_back(final_item(block));
-    response["usage"] = {{"input_tokens", whole_prompt(stats)},
-                         {"input_tokens_details", {{"cached_tokens", stats.cached_tokens}}},
-                         {"output_tokens", stats.reply_tokens},
-                         {"output_tokens_details", {{"reasoning_tokens", 0}}},
-                         {"total_tokens", whole_prompt(stats) + stats.reply_tokens}};
+    int64_t reasoning_tokens = 0;
+    for (const Block& block : blocks()) {
+      response["output"].push_back(final_item(block));
+      if (block.kind == kReasoning) reasoning_tokens += std::ssize(tokenizer_.encode(block.text));
+    }
+    response["usage"] = {
+        {"input_tokens", whole_prompt(stats)},
+        {"input_tokens_details", {{"cached_tokens", stats.cached_tokens}}},
+        {"output_tokens", stats.reply_tokens},
+        {"output_tokens_details", {{"reasoning_tokens", std::min<int64_t>(reasoning_tokens, stats.reply_tokens)}}},
+        {"total_tokens", whole_prompt(stats) + stats.reply_tokens}};
     response["timings"] = timings_json(stats);
     return response;
   }
@@ -167,6 +174,7 @@ class ResponsesFormat final : public BlockFormat {
     return item;
   }
 
+  const Tokenizer& tokenizer_;
   std::map<std::string, ClientTool> tools_;
   Json envelope_;
   StringArgument custom_input_;
