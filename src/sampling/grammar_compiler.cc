@@ -63,7 +63,8 @@ class RecentGrammars {
     size_t count = 0;
     entries_.remove_if([&](const Entry& entry) {
       bytes += entry.key.size() + entry.grammar->compiled.MemorySizeBytes();
-      return ++count > 1 && (count > kCachedGrammars || bytes > kCachedGrammarBytes);
+      ++count;
+      return count > 1 && (count > kCachedGrammars || bytes > kCachedGrammarBytes);
     });
   }
 

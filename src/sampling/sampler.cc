@@ -15,6 +15,7 @@ namespace gallop {
 namespace {
 
 constexpr float kBanned = -std::numeric_limits<float>::infinity();
+constexpr float kLastResort = -1e6F;  // A bias that leaves a token to be chosen only if no other can be.
 
 bool keeps_the_best(Stage stage) {
   return stage == Stage::kTopNSigma || stage == Stage::kTopK || stage == Stage::kTopP || stage == Stage::kMinP;
@@ -31,6 +32,14 @@ std::vector<Stage> effective_chain(const SamplingParams& params) {
   return chain;
 }
 
+std::map<Token, float> bias_against_ending(const Tokenizer& tokenizer, float amount) {
+  std::map<Token, float> bias;
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    if (tokenizer.ends_generation(token)) bias[token] = amount;
+  }
+  return bias;
+}
+
 std::map<Token, float> effective_bias(const SamplingParams& params, const Tokenizer& tokenizer) {
   std::map<Token, float> bias = params.logit_bias;
   for (const Token token : std::views::keys(bias)) {
@@ -39,9 +48,7 @@ std::map<Token, float> effective_bias(const SamplingParams& params, const Tokeni
     }
   }
   if (params.ignore_eos) {
-    for (Token token = 0; token < tokenizer.size(); ++token) {
-      if (tokenizer.ends_generation(token)) bias[token] = kBanned;
-    }
+    for (const auto& [token, ban] : bias_against_ending(tokenizer, kBanned)) bias[token] = ban;
   }
   if (std::ranges::count(std::views::values(bias), kBanned) == tokenizer.size()) fail("logit_bias bans every token");
   return bias;
@@ -70,7 +77,10 @@ TokenChances chances_among(std::span<const float> logits, Token chosen, int coun
 }  // namespace
 
 Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt, Guidance guidance)
-    : params_(std::move(params)), vocabulary_size_(tokenizer.size()), thought_(std::move(guidance.thought), tokenizer) {
+    : params_(std::move(params)),
+      tokenizer_(tokenizer),
+      vocabulary_size_(tokenizer.size()),
+      thought_(std::move(guidance.thought), tokenizer) {
   params_.validate();
   chain_ = effective_chain(params_);
   bias_ = effective_bias(params_, tokenizer);
@@ -117,6 +127,7 @@ Token Sampler::forced(std::span<const Token> path) {
 void Sampler::filter(std::span<const float> logits) {
   candidates_.reset(logits.first(std::min(logits.size(), vocabulary_size_)), grammar_ ? &*grammar_ : nullptr);
   candidates_.adjust(bias_, std::plus<double>());
+  if (thought_.awaits_answer()) candidates_.adjust(bias_against_ending(tokenizer_, kLastResort), std::plus<double>());
   for (const Stage stage : chain_) run(stage);
 }
 

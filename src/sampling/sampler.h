@@ -58,6 +58,7 @@ class Sampler {
   void observe(Token token);
 
   SamplingParams params_;
+  const Tokenizer& tokenizer_;
   size_t vocabulary_size_;
   std::vector<Stage> chain_;     // The stages that can change the outcome.
   std::map<Token, float> bias_;  // With the bans that `ignore_eos` asks for.

@@ -13,6 +13,8 @@ namespace {
 
 // A forced ending waits this many tokens at most for the end of a character, or of the model's own closing tag.
 constexpr int kGraceTokens = 3;
+constexpr int kBlanksBeforeAnswer = 8;
+constexpr std::string_view kWhiteSpace = " \t\r\n";
 
 // How much of `tag` a text ends with, if it ended with `matched` bytes of it before `byte` came.
 size_t extend_match(std::string_view tag, size_t matched, char byte) {
@@ -44,6 +46,8 @@ Thought::Thought(ThoughtRules rules, const Tokenizer& tokenizer)
 }
 
 void Thought::advance(Token token) {
+  const bool blank = tokenizer_.piece(token).find_first_not_of(kWhiteSpace) == std::string_view::npos;
+  blanks_left_ = dictated_at(place_) != kNoToken ? kBlanksBeforeAnswer : blank ? std::max(blanks_left_ - 1, 0) : 0;
   step(place_, token);
   if (place_.phase == Phase::kThinking && place_.tokens > 0) guard(token);
 }
@@ -89,7 +93,7 @@ void Thought::read(Place& place, char byte) const {
   if (place.phase == Phase::kUndecided) {
     if (byte == rules_.open_tag[place.matched]) {
       if (++place.matched == rules_.open_tag.size()) place = {.phase = Phase::kThinking};
-    } else if (place.matched > 0 || !std::string_view(" \t\r\n").contains(byte)) {
+    } else if (place.matched > 0 || !kWhiteSpace.contains(byte)) {
       place.phase = Phase::kAnswering;
     }
   } else if (place.phase == Phase::kThinking) {

@@ -23,6 +23,8 @@ class Thought {
   // Does nothing outside the thought.
   void end();
   bool gave_up() const { return gave_up_; }
+  // Whether the thought was ended by force, and nothing but a few blanks has come since.
+  bool awaits_answer() const { return blanks_left_ > 0; }
 
   // The token that must follow `path`, or kNoToken if the model may choose; nothing if `path` itself defies a forced
   // ending. This does not foresee loops.
@@ -51,6 +53,7 @@ class Thought {
   std::vector<Token> ending_;  // The message and the closing tag.
   Place place_;
   std::vector<Token> history_;
+  int blanks_left_ = 0;
   bool gave_up_ = false;
 };
 

@@ -49,6 +49,7 @@ class XmlCall {
  private:
   std::string parameters(const ObjectSchema& object) {
     std::vector<Member> members;
+    members.reserve(object.properties.size() + 1);
     for (const auto& [name, schema, required] : object.properties) {
       members.push_back(
           parameter(literal(name + ">"), schema, required ? Member::Count::kRequired : Member::Count::kOptional));

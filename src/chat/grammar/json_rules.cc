@@ -91,11 +91,13 @@ std::string JsonRules::typed_value(const FlatSchema& schema, const std::string& 
 std::string JsonRules::object(const FlatSchema& schema) {
   const ObjectSchema object = read_object(schema);
   std::vector<Member> members;
+  members.reserve(object.properties.size() + 1);
   for (const auto& [name, property, required] : object.properties) {
     members.emplace_back(pair(rules_, literal(Json(name).dump()), value(property)),
                          required ? Member::Count::kRequired : Member::Count::kOptional);
   }
   std::vector<std::string> others;
+  others.reserve(object.others.size());
   for (const auto& [key, other] : object.others) others.push_back(pair(rules_, other_key(object, key), value(other)));
   const size_t least = count_keyword(schema, "minProperties").value_or(0);
   const std::optional<size_t> most = count_keyword(schema, "maxProperties");
@@ -107,7 +109,7 @@ std::string JsonRules::object(const FlatSchema& schema) {
 }
 
 std::string JsonRules::other_key(const ObjectSchema& object, const Json& key_schema) {
-  const std::string any_key = std::format("{} {}", kQuote, string_end_);
+  std::string any_key = std::format("{} {}", kQuote, string_end_);
   if (!key_schema.is_null()) {
     const std::string key = value(key_schema);
     return key == any_value() ? any_key : key;

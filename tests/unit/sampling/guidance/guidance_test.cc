@@ -244,6 +244,18 @@ TEST(Thought, DraftsSeeTheEndingComing) {
   EXPECT_EQ(play(sampler, tokenizer().encode("x y z")), "x y</think> z");
 }
 
+TEST(Thought, AnAnswerFollowsAForcedEnding) {
+  const Token end = tokenizer().eos();
+  std::vector<float> logits = favouring(end);
+  logits[tokenizer().encode("Yes")[0]] = 50;
+  Sampler sampler({}, tokenizer(), {}, {.thought = thinking(0)});
+  EXPECT_EQ(play(sampler, tokenizer().encode("\n")), "</think>\n");
+  EXPECT_EQ(tokenizer().piece(sampler.sample(logits)), "Yes");
+  EXPECT_EQ(sampler.sample(logits), end);
+  Sampler mute({}, tokenizer(), {}, {.grammar = compiler().compile(R"(root ::= "</think>")"), .thought = thinking(0)});
+  EXPECT_EQ(play(mute, {end}), "</think><|endoftext|>");
+}
+
 TEST(Thought, EndsOnRequestButOnlyOnce) {
   Sampler sampler({}, tokenizer(), {}, {.thought = thinking(-1)});
   sampler.end_thought();
@@ -283,7 +295,9 @@ TEST(LoopGuard, ClosesOrStopsALoopingThought) {
   EXPECT_THAT([&] { played({.check_interval = 0}); }, ThrowsMessage<Error>(HasSubstr("check-interval")));
 }
 
-MATCHER_P2(HasChance, token, chance, "") { return arg.token == token && std::abs(std::exp(arg.logit) - chance) < 1e-4; }
+MATCHER_P2(has_chance, token, chance, "") {
+  return arg.token == token && std::abs(std::exp(arg.logit) - chance) < 1e-4;
+}
 
 TEST(Chances, AreTheModelsOrTheChains) {
   std::vector<float> logits(tokenizer().size(), -100);
@@ -294,11 +308,11 @@ TEST(Chances, AreTheModelsOrTheChains) {
   Sampler sampler({.temperature = 1, .top_k = 2}, tokenizer(), {});
   const Token chosen = sampler.sample(logits);
   const TokenChances before = sampler.chances(logits, chosen, 3, false);
-  EXPECT_THAT(before.best, ElementsAre(HasChance(7, 0.5), HasChance(3, 0.3), HasChance(9, 0.2)));
-  EXPECT_THAT(before.chosen, HasChance(chosen, chosen == 7 ? 0.5 : 0.3));
+  EXPECT_THAT(before.best, ElementsAre(has_chance(7, 0.5), has_chance(3, 0.3), has_chance(9, 0.2)));
+  EXPECT_THAT(before.chosen, has_chance(chosen, chosen == 7 ? 0.5 : 0.3));
   const TokenChances after = sampler.chances(logits, chosen, 3, true);
-  EXPECT_THAT(after.best, ElementsAre(HasChance(7, 0.625), HasChance(3, 0.375)));
-  EXPECT_THAT(after.chosen, HasChance(chosen, chosen == 7 ? 0.625 : 0.375));
+  EXPECT_THAT(after.best, ElementsAre(has_chance(7, 0.625), has_chance(3, 0.375)));
+  EXPECT_THAT(after.chosen, has_chance(chosen, chosen == 7 ? 0.625 : 0.375));
 }
 
 }  // namespace
