@@ -67,8 +67,11 @@ bool copy_bound(const Json& from, Json& to, const char* inclusive, const char* e
   for (const char* name : {inclusive, exclusive}) {
     const Json& value = keyword(from, name);
     if (!value.is_number() || std::abs(value.get<double>()) >= static_cast<double>(largest)) continue;
+    const double real = value.get<double>();
+    // XGrammar writes six decimals, and between finer bounds it may find no number at all.
+    if (!integer && std::round(real * 1e5) / 1e5 != real) continue;
     copied = true;
-    if (const double real = value.get<double>(); integer && real != std::trunc(real)) {
+    if (integer && real != std::trunc(real)) {
       to[inclusive] = static_cast<int64_t>(outwards * std::floor(outwards * real));
     } else {
       // Draft 4 marks an exclusive bound with a flag.

@@ -190,6 +190,7 @@ TEST(ReplyGrammar, AllowsValidValues) {
       {R"({"format": "date-time"})", R"("2024-02-28T10:00:00Z")"},
       {R"({"type": "integer", "minimum": 0})", "1700000000000000000"},
       {R"({"type": "number", "minimum": 0, "maximum": 1})", "0.25"},
+      {R"({"type": "number", "minimum": 1e-9, "maximum": 2e-9})", "1.5e-9"},
       {R"({"type": "string", "nullable": true})", "null"},
       {R"({"type": "object", "properties": {}})", R"({"any": 1})"},
       {R"({"properties": {"ab": {"type": "null"}}, "additionalProperties": true})", R"({"a": 1, "abc": 2, "": 3})"},
