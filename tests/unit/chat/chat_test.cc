@@ -100,7 +100,7 @@ TEST(Chat, WritesToolsIntoTheMessagesOfATemplateThatKnowsNone) {
   EXPECT_THAT(text, testing::ContainsRegex("^<.im_start.>system\n.*\"description\": \"Finds\".*user\nQ"));
   EXPECT_THAT(text,
               HasSubstr("assistant\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"k\": \"first\"}}\n</tool_call>"));
-  EXPECT_THAT(text, HasSubstr("user\n<tool_response>\nresult a\n</tool_response>\n<tool_response>\nresult b\n"));
+  EXPECT_THAT(text, HasSubstr("user\nf returned:\n<tool_response>\nresult a\n</tool_response>\nf returned:\n"));
 }
 
 TEST(Chat, TagsTypedByAUserOrAToolStayText) {
