@@ -14,7 +14,7 @@ CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run test test-quick test-clients test-aarch64 build-tests fuzz build-fuzzer lint format clean
+.PHONY: build run test test-quick test-clients test-aarch64 soak build-tests fuzz build-fuzzer lint format clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -51,6 +51,9 @@ fuzz-%: build-fuzzer
 build-fuzzer: $(ENV)
 	$(IN_ENV) cmake --preset fuzz
 	$(IN_ENV) cmake --build build/fuzz
+
+soak: build
+	GALLOP_BUILD=$(BUILD) GALLOP_SOAK_REQUESTS=2000 $(IN_ENV) pytest -q -s tests/e2e/test_soak.py
 
 lint: $(BUILD)/build.ninja
 	$(IN_ENV) clang-format --dry-run --Werror $(CXX_FILES)

@@ -24,7 +24,7 @@ gallop_layer(models gallop_backend)
 
 target_compile_definitions(gallop_base PRIVATE GALLOP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(gallop_backend PRIVATE GALLOP_GGML_BACKENDS="${GGML_LIB_DIR}")
-target_compile_options(gallop_kernels PRIVATE -O3)
+target_compile_options(gallop_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 # Highway includes each file again for each instruction set.
 set_target_properties(gallop_kernels PROPERTIES UNITY_BUILD OFF)
 # Each instruction set multiplies the build time. SVE's vectors cannot form arrays.

@@ -132,8 +132,8 @@ void Scheduler::note_activity(int passes) {
   activity_.passes += passes;
   activity_.busy_slots += passes * std::ssize(active_);
   for (const auto [slot, status] : std::views::zip(slots_, statuses_)) {
+    if (status.owner != slot.owner) status = {.owner = slot.owner};
     status.busy = slot.job != nullptr;
-    status.owner = slot.owner;
     status.tokens = static_cast<int>(slot.cached.size());
     if (!status.busy) continue;
     status.reply_tokens = slot.job->stats().reply_tokens;

@@ -116,7 +116,7 @@ def serve(gallop, tmp_path_factory):
     """`with serve("-m", path) as server` runs Gallop on a free port. `ready=False` does not wait for the model."""
 
     @contextmanager
-    def run(*flags, env=None, ready=True, program=gallop):
+    def run(*flags, env=None, ready=True, program=gallop, status=0):
         log_file = tmp_path_factory.mktemp("server") / "log"
         command = [program, *map(str, flags), "--port", "0"]
         with log_file.open("wb") as log:
@@ -128,7 +128,7 @@ def serve(gallop, tmp_path_factory):
                 server.wait_for_log("ready at ")
             yield server
             process.terminate()
-            assert process.wait(PATIENCE) == 0, server.log
+            assert process.wait(PATIENCE) == status, server.log
         finally:
             process.kill()
             process.wait()

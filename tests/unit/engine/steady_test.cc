@@ -15,7 +15,7 @@ std::atomic<int64_t> allocations = 0;
 }  // namespace
 
 // The sanitisers bring their own.
-#ifndef __SANITIZE_ADDRESS__
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 void* operator new(size_t bytes) {
   ++allocations;
   return std::malloc(bytes);
