@@ -14,7 +14,7 @@ CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run test test-quick test-clients test-aarch64 soak build-tests fuzz build-fuzzer lint format clean
+.PHONY: build run test test-quick test-clients test-aarch64 soak build-tests fuzz build-fuzzer lint format docs clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -65,6 +65,11 @@ lint: $(BUILD)/build.ninja
 format: $(ENV)
 	$(IN_ENV) clang-format -i $(CXX_FILES)
 	$(IN_ENV) ruff format .
+
+# The reference in docs/flags.md comes from the table that also makes --help.
+docs: build
+	sed -i '/^<!-- `make docs`/q' docs/flags.md
+	$(BUILD)/gallop --help-markdown >> docs/flags.md
 
 clean:
 	rm -rf build

@@ -67,7 +67,7 @@ gallop_layer(server gallop_engine gallop_chat httplib::httplib)
 gallop_layer(apps gallop_server CLI11::CLI11)
 
 # These hold the large header-only libraries, and seldom change.
-set_source_files_properties(server/http.cc apps/command_line.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(server/http.cc apps/file_commands.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Probes replace these at link time.
 set_source_files_properties(draft/drafter.cc engine/runtime_choice.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -1,55 +1,47 @@
 #pragma once
 
-#include <charconv>
 #include <functional>
-#include <limits>
 #include <span>
 #include <string>
-#include <string_view>
-#include <type_traits>
 #include <vector>
 
-#include "base/error.h"
+#include "apps/flag_values.h"
 
 namespace gallop {
 
-// One of llama-server's flags.
+using Args = std::vector<std::string>;
+using FlagValue = const std::string&;
+
+// One of llama-server's flags, or one of ours in the same style. CLI11 cannot read these: to it `-hf` is `-h -f`.
 struct Flag {
-  // Separated by spaces. One with a single dash stands for the long one after it; one after `!` turns a switch off.
+  enum class Role {
+    kQuestion,  // Asks for a printout. If one is given, no other flag is applied.
+    kLogging,   // Applied first, so that it governs what the others log.
+    kSetting,
+    kSecret,   // A setting that no error may quote.
+    kIgnored,  // For these two, `help` is the reason, which a run of flags shares.
+    kRefused,
+  };
+
+  // Separated by spaces. One after `!` turns a switch off.
   std::string spellings;
-  std::string value;     // What the help calls it. Empty for a switch, and in brackets if it may be left out.
+  // What the help calls it, with a word for each argument. Empty for a switch, and in brackets if it may be left out.
+  std::string value;
   std::string variable;  // In the environment; it yields to the flag. May be empty.
   std::string help;
   // Called for each use, in order. A switch gets "on" or "off". Throws an Error for a bad value.
-  std::function<void(const std::string& value)> apply;
-  std::string group;  // Its heading in the help. Empty hides it.
+  std::function<void(FlagValue)> apply;
+  std::string group;  // Its heading in the help.
+  Role role = Role::kSetting;
+
+  // The spellings, as they are typed.
+  Args names() const;
 };
 
-struct FoundFlag {
-  const Flag* flag;
-  std::string long_spelling;
-};
+using Flags = std::vector<Flag>;
 
-// Takes `_` for `-`. Throws an Error for an unknown flag.
-FoundFlag find_flag(std::span<const Flag> flags, const std::string& spelling);
-
-// The pieces between separators, trimmed, without the empty ones.
-std::vector<std::string> split(std::string_view text, char separator);
-
-// The text of a file that a flag names, without a byte order mark and with plain newlines.
-std::string read_text_file(const std::string& path);
-
-template <class T>
-T parse_number(std::string_view text, T lowest = std::numeric_limits<T>::lowest(),
-               T highest = std::numeric_limits<T>::max()) {
-  T value{};
-  const char* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end) {
-    fail("'{}' is not {}", text, std::is_integral_v<T> ? "an integer in range" : "a number");
-  }
-  if (!(value >= lowest && value <= highest)) fail("{} is not between {} and {}", text, lowest, highest);
-  return value;
-}
+// Applies the flags in `args`, and the variables of the others. Takes `_` for `-`, and a value after `=`. Returns the
+// arguments that are not flags. Throws an Error that names the flag or the variable.
+Args apply_flags(std::span<const Flag> flags, const Args& args, size_t most_operands);
 
 }  // namespace gallop

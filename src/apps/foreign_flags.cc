@@ -1,18 +1,16 @@
 #include "apps/foreign_flags.h"
 
-#include <algorithm>
 #include <array>
-#include <cctype>
 #include <utility>
 
 #include "base/log.h"
+#include "base/text.h"
 
 namespace gallop {
 namespace {
 
-// `flags` are separated by commas. Each is its spellings, as Flag has them, then a word for its value if it takes one,
-// then perhaps `$` and the end of the name of its variable, LLAMA_ARG_*. A value that is not in capitals asks for
-// what Gallop does anyway.
+// `flags` are separated by commas. Each is its spellings, as Flag has them, and a word for its value if it takes one.
+// Then `=` may give the value that asks for what Gallop does anyway, and `$` the end of its variable, LLAMA_ARG_*.
 struct Family {
   std::string_view reason;
   std::string_view flags;
@@ -20,8 +18,9 @@ struct Family {
 
 constexpr auto kIgnored = std::to_array<Family>({
     {"the planner decides what to draft, from measured costs",
-     "--spec-default, --spec-draft-n-min --draft-min --draft-n-min N, --spec-draft-p-min --draft-p-min X,"
-     "--spec-draft-p-split --draft-p-split X, --spec-draft-sampling KIND, --spec-draft-top-k --draft-topk N,"
+     "--spec-default, --spec-draft-n-min --draft-min --draft-n-min N $SPEC_DRAFT_N_MIN,"
+     "--spec-draft-p-min --draft-p-min X $SPEC_DRAFT_P_MIN, --spec-draft-p-split --draft-p-split X $SPEC_DRAFT_P_SPLIT,"
+     "--spec-draft-sampling KIND $SPEC_DRAFT_SAMPLING, --spec-draft-top-k --draft-topk N,"
      "--spec-draft-temp X, --spec-branch-budget N, --tree-budget N, --spec-dm-adaptive !--no-spec-dm-adaptive,"
      "--spec-dm-probe-interval N, --spec-dm-probe-fraction X, --spec-dm-explore-interval N, --spec-dm-off-dwell N,"
      "--spec-dm-fringe-min X, --spec-dm-fringe-max X, --spec-dm-min-reach N, --spec-dm-profit-min X,"
@@ -41,141 +40,146 @@ constexpr auto kIgnored = std::to_array<Family>({
      "-Crbd --spec-draft-cpu-range-batch --cpu-range-batch-draft RANGE,"
      "--spec-draft-cpu-strict --cpu-strict-draft N, --spec-draft-cpu-strict-batch --cpu-strict-batch-draft N,"
      "--spec-draft-prio --prio-draft N, --spec-draft-prio-batch --prio-batch-draft N,"
-     "--spec-draft-poll --poll-draft N, --spec-draft-poll-batch --poll-batch-draft N, --spec-draft-n-ubatch N"},
+     "--spec-draft-poll --poll-draft N, --spec-draft-poll-batch --poll-batch-draft N,"
+     "--spec-draft-n-ubatch N $SPEC_DRAFT_N_UBATCH"},
     {"drafters always run on Gallop's own CPU kernels",
-     "-ngld --spec-draft-ngl --gpu-layers-draft --n-gpu-layers-draft 0 $N_GPU_LAYERS_DRAFT,"
-     "-devd --spec-draft-device --device-draft none, -otd --spec-draft-override-tensor --override-tensor-draft PATTERN,"
-     "-cmoed --spec-draft-cpu-moe --cpu-moe-draft,"
-     "-ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe --n-cpu-moe-draft N,"
-     "--spec-draft-backend-sampling !--no-spec-draft-backend-sampling"},
+     "-ngld --spec-draft-ngl --gpu-layers-draft --n-gpu-layers-draft N =0 $N_GPU_LAYERS_DRAFT,"
+     "-devd --spec-draft-device --device-draft NAME =none, -otd --spec-draft-override-tensor --override-tensor-draft "
+     "PATTERN,"
+     "-cmoed --spec-draft-cpu-moe --cpu-moe-draft $SPEC_DRAFT_CPU_MOE,"
+     "-ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe --n-cpu-moe-draft N $SPEC_DRAFT_N_CPU_MOE,"
+     "--spec-draft-backend-sampling !--no-spec-draft-backend-sampling $SPEC_DRAFT_BACKEND_SAMPLING"},
     {"the whole model runs on one device, which is the CPU unless --device names another",
-     "-ngl --gpu-layers --n-gpu-layers N $N_GPU_LAYERS, -sm --split-mode KIND, -ts --tensor-split SHARES,"
-     "-mg --main-gpu N, -fit --fit [on|off], -fitt --fit-target MIB, -fitc --fit-ctx N, -ot --override-tensor PATTERN,"
-     "-cmoe --cpu-moe, -ncmoe --n-cpu-moe N, -ncffn --n-cpu-ffn N, --moe-cache-mib MIB, --moe-cache-cpu-share X,"
-     "-kvo --kv-offload !-nkvo !--no-kv-offload, --op-offload !--no-op-offload, --no-host"},
+     "-ngl --gpu-layers --n-gpu-layers N $N_GPU_LAYERS, -sm --split-mode KIND $SPLIT_MODE,"
+     "-ts --tensor-split SHARES $TENSOR_SPLIT, -mg --main-gpu N $MAIN_GPU, -ot --override-tensor PATTERN "
+     "$OVERRIDE_TENSOR,"
+     "-cmoe --cpu-moe $CPU_MOE, -ncmoe --n-cpu-moe N $N_CPU_MOE, -ncffn --n-cpu-ffn N $N_CPU_FFN,"
+     "--moe-cache-mib MIB $MOE_CACHE_MIB, --moe-cache-cpu-share X $MOE_CACHE_CPU_SHARE,"
+     "-kvo --kv-offload !-nkvo !--no-kv-offload $KV_OFFLOAD, --op-offload !--no-op-offload, --no-host $NO_HOST"},
     {"the engine chooses its own batches and kernels",
-     "-b --batch-size N $BATCH, -ub --ubatch-size N $UBATCH, -cb --cont-batching !-nocb !--no-cont-batching,"
-     "-fa --flash-attn [on|off|auto] $FLASH_ATTN, --warmup !--no-warmup, --no-fused-gdn, -bs --backend-sampling"},
+     "-b --batch-size N $BATCH, -ub --ubatch-size N $UBATCH,"
+     "-cb --cont-batching !-nocb !--no-cont-batching $CONT_BATCHING, -fa --flash-attn [on|off|auto] $FLASH_ATTN,"
+     "--warmup !--no-warmup, --no-fused-gdn, -bs --backend-sampling $BACKEND_SAMPLING"},
     {"only --threads is used to schedule work",
-     "-tb --threads-batch N, --prio N, --prio-batch N, --poll N, --poll-batch N, --numa KIND, -C --cpu-mask MASK,"
+     "-tb --threads-batch N, --prio N, --prio-batch N, --poll N, --poll-batch N, --numa KIND $NUMA, -C --cpu-mask MASK,"
      "-Cb --cpu-mask-batch MASK, -Cr --cpu-range RANGE, -Crb --cpu-range-batch RANGE, --cpu-strict N,"
      "--cpu-strict-batch N"},
-    {"only --no-repack changes how weights are loaded",
-     "--mmap !--no-mmap, --mlock, -dio --direct-io !-ndio !--no-direct-io, -lm --load-mode KIND,"
-     "-lzm --lazy-mode KIND, --check-tensors"},
-    {"all slots share one cache, of --ctx-size tokens",
-     "-kvu --kv-unified !-no-kvu !--no-kv-unified, --kv-unified-per-slot N, -cram --cache-ram MIB, --cache-reuse N,"
-     "--cache-idle-slots !--no-cache-idle-slots, -sps --slot-prompt-similarity X, --swa-full, --keep N,"
-     "-ctxcp --ctx-checkpoints --swa-checkpoints N, -cpent --checkpoint-every-n-tokens N,"
-     "-cms --checkpoint-min-step N, -dt --defrag-thold X"},
+    {kHowWeightsLoad,
+     "--mmap !--no-mmap $MMAP, -dio --direct-io !-ndio !--no-direct-io $DIO, -lzm --lazy-mode KIND $LAZY_MODE,"
+     "--check-tensors"},
+    {"all slots share one paged cache, and a request resumes from its longest prefix there",
+     "--cache-reuse N $CACHE_REUSE, --cache-idle-slots !--no-cache-idle-slots $CACHE_IDLE_SLOTS,"
+     "-sps --slot-prompt-similarity X, --swa-full $SWA_FULL, -dt --defrag-thold X $DEFRAG_THOLD"},
+    {"no token is ever dropped; a reply that fills the context ends there",
+     "--context-shift !--no-context-shift =off $CONTEXT_SHIFT, --keep N"},
     {"requests with images are refused",
-     "-mm --mmproj PATH $MMPROJ, -mmu --mmproj-url URL, --mmproj-auto !--no-mmproj !--no-mmproj-auto,"
-     "--mmproj-offload !--no-mmproj-offload, -mmdev --mmproj-device NAME, --image-min-tokens N, --image-max-tokens N,"
-     "--media-path PATH"},
-    {"the Jinja template is always used", "--jinja !--no-jinja"},
-    {"a model's reasoning stays in the reply's content",
-     "--reasoning-format KIND $THINK, --reasoning-budget-message TEXT, --skip-chat-parsing !--no-skip-chat-parsing"},
+     "-mm --mmproj PATH $MMPROJ, -mmu --mmproj-url URL $MMPROJ_URL,"
+     "--mmproj-auto !--no-mmproj !--no-mmproj-auto $MMPROJ_AUTO, --mmproj-offload !--no-mmproj-offload $MMPROJ_OFFLOAD,"
+     "-mmdev --mmproj-device NAME, --image-min-tokens N $IMAGE_MIN_TOKENS, --image-max-tokens N $IMAGE_MAX_TOKENS,"
+     "--mtmd-batch-max-tokens N $MTMD_BATCH_MAX_TOKENS, --media-path PATH,"
+     "--media-allow-private-urls $MEDIA_ALLOW_PRIVATE_URLS, --video-fps X $VIDEO_FPS,"
+     "--video-timestamp-interval N $VIDEO_TIMESTAMP_INTERVAL, --video-ffmpeg-dir PATH $VIDEO_FFMPEG_DIR"},
+    {"the Jinja template is always used", "--jinja !--no-jinja $JINJA"},
     {"it tunes a sampler that is off", "--mirostat-lr X, --mirostat-ent X, --adaptive-decay X"},
-    {"the HTTP server's limits are fixed", "-to --timeout N, --threads-http N, --sse-ping-interval N"},
-    {"there is no web page and no /slots endpoint", "--ui --webui !--no-ui !--no-webui, --slots !--no-slots"},
-    {"the log goes to standard error, and only --verbose changes it",
-     "-lv --verbosity --log-verbosity N, --log-file PATH, --log-colors [on|off|auto], --log-prefix !--no-log-prefix,"
-     "--log-timestamps !--no-log-timestamps, --log-disable, --log-jsonl !--no-log-jsonl, --perf !--no-perf"},
-    {"the model list has no tags", "--tags LIST"},
+    {"each connection has a thread", "--threads-http N $THREADS_HTTP"},
+    {"/props can be read, and no client can change it", "--props $ENDPOINT_PROPS"},
+    {"there is no web page",
+     "--ui --webui !--no-ui !--no-webui $UI, --ui-config --webui-config JSON $UI_CONFIG,"
+     "--ui-config-file --webui-config-file PATH $UI_CONFIG_FILE"},
+    {"every reply is timed", "--perf !--no-perf $PERF"},
 });
 
 constexpr auto kRefused = std::to_array<Family>({
-    {"Mirostat", "--mirostat 0"},
-    {"adaptive-p sampling", "--adaptive-target X"},
-    {"grammars", "--grammar TEXT, --grammar-file PATH, -j --json-schema JSON, -jf --json-schema-file PATH"},
-    {"control over reasoning",
-     "--reasoning-budget -1 $THINK_BUDGET, --reasoning-effort default $REASONING_EFFORT, --reasoning-loop-guard off,"
-     "--reasoning-preserve !--no-reasoning-preserve $REASONING_PRESERVE"},
-    {"a new turn after the assistant's own", "--no-prefill-assistant !--prefill-assistant"},
-    {"shifting the context", "--context-shift !--no-context-shift $CONTEXT_SHIFT"},
-    {"overriding metadata", "--override-kv KEY=VALUE"},
-    {"this RoPE setting",
-     "--rope-freq-scale X $ROPE_FREQ_SCALE, --yarn-ext-factor X, --yarn-attn-factor X, --yarn-beta-slow X,"
-     "--yarn-beta-fast X"},
-    {"adapters", "--lora PATH, --lora-scaled PATH, --control-vector PATH, --control-vector-scaled PATH"},
+    {"Mirostat", "--mirostat N =0"},
+    {"adaptive-p sampling", "--adaptive-target X =-1"},
+    {"control tokens in replies", "-sp --special"},
+    {"backslashes taken literally in --reverse-prompt and --dry-sequence-breaker; double them",
+     "-e --escape !--no-escape =on"},
+    {"tuning YaRN",
+     "--yarn-ext-factor X =-1 $YARN_EXT_FACTOR, --yarn-attn-factor X =-1 $YARN_ATTN_FACTOR,"
+     "--yarn-beta-slow X =-1 $YARN_BETA_SLOW, --yarn-beta-fast X =-1 $YARN_BETA_FAST"},
+    {"adapters",
+     "--lora PATH, --lora-scaled PATH, --lora-init-without-apply, --control-vector PATH, --control-vector-scaled PATH,"
+     "--control-vector-layer-range START END"},
     {"embeddings and reranking",
-     "--embeddings --embedding $EMBEDDINGS, --rerank --reranking $RERANKING, --pooling KIND"},
-    {"serving several models",
-     "--models-dir PATH $MODELS_DIR, --models-preset PATH $MODELS_PRESET, --models-max N, --models-memory-margin MIB,"
-     "--models-autoload !--no-models-autoload"},
-    {"unloading an idle model", "--sleep-idle-seconds -1"},
-    {"built-in tools",
-     "--tools LIST $TOOLS, -ag --agent !-no-ag !--no-agent $AGENT, --mcp-servers-config PATH, --mcp-servers-json JSON,"
-     "--connect"},
-    {"this source of models",
-     "-mu --model-url URL $MODEL_URL, -dr --docker-repo NAME $DOCKER_REPO, --shard --ple PATH $SHARD"},
-    {"this listing", "-cl --cache-list, --list-devices"},
+     "--embeddings --embedding $EMBEDDINGS, --rerank --reranking $RERANKING, --pooling KIND $POOLING, --embd-normalize "
+     "N"},
+    {"speech", "--tts-lang NAME, --tts-voice NAME"},
+    {"router mode, which serves several models",
+     "--models-dir PATH $MODELS_DIR, --models-preset PATH $MODELS_PRESET, --models-max N $MODELS_MAX,"
+     "--models-memory-margin MIB $MODELS_MEMORY_MARGIN, --models-autoload !--no-models-autoload =off $MODELS_AUTOLOAD"},
+    {"unloading an idle model", "--sleep-idle-seconds N =-1"},
+    {"built-in tools and MCP",
+     "--tools LIST $TOOLS, --tools-runtime KIND $TOOLS_RUNTIME, --allow-unauthenticated-tools "
+     "$ALLOW_UNAUTHENTICATED_TOOLS,"
+     "-ag --agent !-no-ag !--no-agent =off $AGENT, --mcp-servers-config PATH $MCP_SERVERS_CONFIG,"
+     "--mcp-servers-json JSON $MCP_SERVERS_JSON,"
+     "--ui-mcp-proxy --webui-mcp-proxy !--no-ui-mcp-proxy !--no-webui-mcp-proxy =off $UI_MCP_PROXY,"
+     "--ui-mcp-proxy-allow-private-urls $UI_MCP_PROXY_ALLOW_PRIVATE_URLS"},
+    {"tunnels", "--connect $CONNECT, --connect-code CODE $CONNECT_CODE"},
+    {"this source of models; use -m or -hf",
+     "-mu --model-url URL $MODEL_URL, -dr --docker-repo NAME $DOCKER_REPO, --shard --ple PATH $SHARD,"
+     "--embd-gemma-default, --fim-qwen-1.5b-default, --fim-qwen-3b-default, --fim-qwen-7b-default, --fim-qwen-7b-spec,"
+     "--fim-qwen-14b-spec, --fim-qwen-30b-default, --gpt-oss-20b-default, --gpt-oss-120b-default,"
+     "--vision-gemma-4b-default, --vision-gemma-12b-default"},
+    {"listing Hugging Face's cache; use hf cache ls", "-cl --cache-list"},
+    {"overriding metadata", "--override-kv KEY=VALUE"},
+    {"listing devices", "--list-devices"},
     {"remote devices", "--rpc LIST $RPC"},
-    {"synthetic acceptance", "--spec-synth-rates LIST, --spec-synth-len X"},
-    {"TLS", "--ssl-key-file PATH $SSL_KEY_FILE, --ssl-cert-file PATH $SSL_CERT_FILE"},
-    {"CORS",
-     "--cors-origins LIST $CORS_ORIGINS, --cors-methods LIST, --cors-headers LIST,"
-     "--cors-credentials !--no-cors-credentials"},
-    {"sharing a port", "--reuse-port $REUSE_PORT"},
-    {"a path prefix", "--api-prefix PATH $API_PREFIX"},
+    {"synthetic acceptance", "--spec-synth-rates LIST $SPEC_SYNTH_RATES, --spec-synth-len X $SPEC_SYNTH_LEN"},
     {"static files", "--path PATH $STATIC_PATH"},
-    {"changing settings through /props", "--props $ENDPOINT_PROPS"},
-    {"saving slots", "--slot-save-path PATH $SLOT_SAVE_PATH"},
+    {"logging prompts", "--log-prompts-dir PATH"},
 });
 
-Flag parse_entry(std::string_view entry) {
+struct ForeignFlag {
   Flag flag;
-  for (const std::string& word : split(entry, ' ')) {
-    if (word.starts_with('$')) {
-      flag.variable = "LLAMA_ARG_" + word.substr(1);
-    } else if (word.find_first_of("-!") == 0 && word != "-1") {
-      flag.spellings += (flag.spellings.empty() ? "" : " ") + word;
-    } else {
-      flag.value = word;
+  std::string usual;
+
+  ForeignFlag(std::string_view entry, std::string_view reason, Flag::Role role)
+      : flag{.help = std::string(reason), .role = role} {
+    for (const std::string& word : split(entry, ' ')) {
+      if (word.starts_with('$')) {
+        flag.variable = "LLAMA_ARG_" + word.substr(1);
+      } else if (word.starts_with('=')) {
+        usual = word.substr(1);
+      } else {
+        std::string& words = word.find_first_of("-!") == 0 ? flag.spellings : flag.value;
+        words += (words.empty() ? "" : " ") + word;
+      }
     }
   }
-  return flag;
-}
 
-bool is_usual(const std::string& value, const std::string& listed) {
-  return !value.empty() && value == listed && !std::isupper(value.front());
-}
+  bool is_usual(const std::string& value) const {
+    const bool ends_in_zeros =
+        value.starts_with(usual + ".") && value.find_first_not_of('0', usual.size() + 1) == value.npos;
+    return !usual.empty() && (value == usual || ends_in_zeros);
+  }
+};
 
-// Such as "--mmap/--no-mmap".
-std::string display_name(const Flag& flag) {
-  std::string name = flag.spellings;
-  std::erase(name, '!');
-  std::ranges::replace(name, ' ', '/');
-  return name;
+// Each flag calls `object` the first time that it is given a value other than its usual one.
+Flags foreign_flags(std::span<const Family> families, Flag::Role role, void (*object)(const Flag&)) {
+  Flags flags;
+  for (const Family& family : families) {
+    for (const std::string& entry : split(family.flags, ',')) {
+      const ForeignFlag foreign(entry, family.reason, role);
+      flags.emplace_back(foreign.flag).apply = [foreign, object, first = true](const std::string& value) mutable {
+        if (!foreign.is_usual(value) && std::exchange(first, false)) object(foreign.flag);
+      };
+    }
+  }
+  return flags;
 }
 
 }  // namespace
 
-std::vector<Flag> ignored_flags() {
-  std::vector<Flag> flags;
-  for (const Family& family : kIgnored) {
-    for (const std::string& entry : split(family.flags, ',')) {
-      Flag& flag = flags.emplace_back(parse_entry(entry));
-      flag.apply = [name = display_name(flag), usual = flag.value, reason = family.reason,
-                    first = true](const std::string& value) mutable {
-        if (!is_usual(value, usual) && std::exchange(first, false)) log::info("{} has no effect: {}", name, reason);
-      };
-    }
-  }
-  return flags;
+Flags ignored_flags() {
+  return foreign_flags(kIgnored, Flag::Role::kIgnored,
+                       [](const Flag& flag) { log::info("{} has no effect: {}", join(flag.names(), "/"), flag.help); });
 }
 
-std::vector<Flag> refused_flags() {
-  std::vector<Flag> flags;
-  for (const Family& family : kRefused) {
-    for (const std::string& entry : split(family.flags, ',')) {
-      Flag& flag = flags.emplace_back(parse_entry(entry));
-      flag.apply = [off = flag.value.empty() ? "off" : flag.value, feature = family.reason](const std::string& value) {
-        if (!is_usual(value, off)) fail("Gallop does not support {}", feature);
-      };
-    }
-  }
-  return flags;
+Flags refused_flags() {
+  return foreign_flags(kRefused, Flag::Role::kRefused,
+                       [](const Flag& flag) { fail("Gallop does not support {}", flag.help); });
 }
 
 }  // namespace gallop

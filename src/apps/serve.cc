@@ -1,9 +1,11 @@
 #include "apps/serve.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/log.h"
 #include "base/stop_signal.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "server/api.h"
 #include "server/gate.h"
@@ -12,6 +14,9 @@
 
 namespace gallop {
 namespace {
+
+// How long a connection may take, after its request has been ended, to send the last words.
+constexpr std::chrono::seconds kLastWords{2};
 
 void check(const ServeOptions& options) {
   if (options.target.path.empty() && options.target.hub.repo.empty()) {
@@ -39,11 +44,29 @@ std::string default_name(const ModelSource& source) {
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
-void announce(const std::string& url, bool needs_key) {
-  log::info("ready at {}; try this:", url);
+bool is_private(const std::string& host) {
+  const bool loopback_number = host.starts_with("127.") && host.find_first_not_of("0123456789.") == host.npos;
+  return loopback_number || host == "localhost" || host == "::1" || is_socket_path(host);
+}
+
+void warn_if_open(const ServeOptions& options) {
+  if (!options.gate.keys.empty()) return;
+  for (const std::string& host : options.http.hosts) {
+    if (!is_private(host)) log::warning("anyone who can reach {} may use this server; --api-key stops that", host);
+  }
+  if (std::ranges::contains(options.gate.cors.origins, "*")) {
+    log::warning("any web page that you visit may use this server; name origins in --cors-origins, or set --api-key");
+  }
+}
+
+void announce(const std::string& url, const ServeOptions& options) {
+  const std::string& host = options.http.hosts.front();
+  const std::string scheme = options.http.tls_key.empty() ? "http" : "https";
+  const std::string target = is_socket_path(host) ? std::format("--unix-socket {} {}://localhost", host, scheme) : url;
+  log::info("ready at {}{}; try this:", url, options.gate.prefix);
   log::info(
-      R"(curl -N {}/v1/chat/completions{} -d '{{"messages":[{{"role":"user","content":"Hello"}}],"stream":true}}')",
-      url, needs_key ? R"( -H "Authorization: Bearer $KEY")" : "");
+      R"(curl -N {}{}/v1/chat/completions{} -d '{{"messages":[{{"role":"user","content":"Hello"}}],"stream":true}}')",
+      target, options.gate.prefix, options.gate.keys.empty() ? "" : R"( -H "Authorization: Bearer $KEY")");
 }
 
 }  // namespace
@@ -60,6 +83,12 @@ void locate_models(ServeOptions& options) {
   engine.draft_model = found.drafter;
   if (!draft.hub.repo.empty()) engine.draft_model = fetch_drafter(draft.hub);
   if (!draft.path.empty()) engine.draft_model = local_model(draft.path);
+
+  if (!options.unified_context && engine.slot_context == 0) engine.slot_context = engine.context_size / engine.slots;
+  if (options.model.names.empty()) options.model.names = {default_name(options.target)};
+  options.model.path = engine.model;
+  options.model.slots = engine.slots;
+  adopt_recommended_sampling(Gguf(engine.model), options.flagged_sampling, options.model.defaults.sampling);
 }
 
 void run_serve(ServeOptions options) {
@@ -69,22 +98,23 @@ void run_serve(ServeOptions options) {
 
   std::optional<Engine> engine;  // Declared first, to outlive the threads that use it.
   Api api;
-  const Gate gate({.keys = options.api_keys}, [&api](const HttpRequest& request) { return api.handle(request); });
-  const HttpServer http(options.host, options.port,
-                        [&gate](const HttpRequest& request) { return gate.handle(request); });
-  log::info("gallop {} is listening on {}", version(), http.url());
+  Gate gate(options.gate, [&api](const HttpRequest& request) { return api.handle(request); });
+  HttpServer http(options.http, [&gate](const HttpRequest& request) { return gate.handle(request); });
+  log::info("gallop {} is listening on {}", version(), join(http.urls(), " and "));
+  warn_if_open(options);
 
   locate_models(options);
   engine.emplace(options.engine);
-  if (options.model.names.empty()) options.model.names = {default_name(options.target)};
-  options.model.path = options.engine.model;
-  options.model.endpoints.metrics = options.metrics;
-  options.model.slots = options.engine.slots;
-  api.open(*engine, std::move(options.model));
+  api.open(*engine, options.model);
 
-  await_stop_signal([&] { announce(http.url(), !options.api_keys.empty()); });
-  log::info("shutting down");
-  api.drain(std::chrono::seconds(10));
+  await_stop_signal([&] { announce(http.urls().front(), options); });
+  log::info("shutting down, after at most {} s for the requests under way; a second signal ends them at once",
+            options.drain_seconds);
+  api.drain(std::chrono::seconds(options.drain_seconds));
+  if (!http.close(kLastWords)) {
+    log::warning("leaving clients that neither send nor read");
+    exit_at_once();
+  }
 }
 
 }  // namespace gallop

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "apps/recommended_sampling.h"
+#include "base/log.h"
 #include "engine/engine.h"
+#include "server/gate.h"
 #include "server/options.h"
 #include "weights/hub.h"
 
@@ -20,14 +22,16 @@ struct ServeOptions {
   ModelSource draft;
   EngineOptions engine;  // But for its paths.
   ModelOptions model;    // But for what is known only once the model is found.
-  std::string host = "127.0.0.1";
-  int port = 8080;
-  std::vector<std::string> api_keys;
-  bool metrics = false;
+  HttpOptions http;
+  GateOptions gate;
+  int drain_seconds = 30;
+  bool unified_context = true;
+  FlaggedSampling flagged_sampling;
+  log::Style log_style;
 };
 
-// Finds the models that the flags name, downloading or converting them if need be, and puts their paths in
-// `options.engine`.
+// Finds the models that the flags name, downloading or converting them if need be, and fills in the options
+// that depend on them or on several flags.
 void locate_models(ServeOptions& options);
 
 // Serves until SIGINT or SIGTERM.

@@ -5,51 +5,42 @@
 #include <ranges>
 
 #include "apps/foreign_flags.h"
+#include "apps/request_flags.h"
+#include "apps/server_flags.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "server/json_io.h"
 
 namespace gallop {
 namespace {
 
-using Flags = std::vector<Flag>;
-using Value = const std::string&;
-
 constexpr int kMaxSlots = 128;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxContext = 1 << 26;
-
-auto store(std::string& target) {
-  return [&target](Value value) { target = value; };
-}
-
-auto store(bool& target) {
-  return [&target](Value value) { target = value == "on"; };
-}
-
-auto store(int& target, int lowest, int highest) {
-  return [=, &target](Value value) { target = parse_number(value, lowest, highest); };
-}
+constexpr int64_t kMaxMebibytes = int64_t{1} << 40;
 
 // As in llama-server, 0 leaves the model's own value.
 template <class T>
 auto store_override(std::optional<T>& target) {
-  return [&target](Value value) {
+  return [&target](FlagValue value) {
     const T number = parse_number<T>(value, 0, 2'000'000'000);
     target = number > 0 ? std::optional(number) : std::nullopt;
   };
 }
 
-auto store(TensorType& target) {
-  return [&target](Value value) {
-    const std::optional<TensorType> type = tensor_type_from_name(value);
-    if (!type) fail("the cache type '{}' is not supported", value);
-    target = *type;
-  };
+// The nearest that we have to the cache types of other servers.
+std::string standard_cache_type(FlagValue name) {
+  constexpr auto kTurbo = std::to_array<std::string_view>({"turbo2", "turbo3", "turbo4", "turbo2_tcq", "turbo3_tcq"});
+  return std::ranges::contains(kTurbo, name) ? "q4_0" : name == "f8_e4m3" ? "q8_0" : name;
 }
 
-void require_one_of(Value value, std::string_view choices) {
-  if (!std::ranges::contains(split(choices, ','), value)) fail("'{}' is not one of {}", value, choices);
+auto store_cache_type(TensorType& target) {
+  return [&target](FlagValue value) {
+    const std::string name = standard_cache_type(value);
+    const std::optional<TensorType> type = tensor_type_from_name(name);
+    if (!type) fail("the cache type '{}' is not supported", value);
+    if (name != value) log::warning("there is no {} cache; {} is the nearest, and takes more memory", value, name);
+    target = *type;
+  };
 }
 
 Flags model_flags(ServeOptions& o) {
@@ -59,32 +50,30 @@ Flags model_flags(ServeOptions& o) {
        store(o.target.hub.repo)},
       {"-hff --hf-file", "FILE", "LLAMA_ARG_HF_FILE", "The exact file in that repository", store(o.target.hub.file)},
       {"-hft --hf-token", "TOKEN", "", "The token for Hugging Face (HF_TOKEN)",
-       [&](Value v) { o.target.hub.token = o.draft.hub.token = v; }},
+       [&](FlagValue v) { o.target.hub.token = o.draft.hub.token = v; }, "", Flag::Role::kSecret},
       {"--offline", "", "LLAMA_ARG_OFFLINE", "Download nothing",
-       [&](Value v) { o.target.hub.offline = o.draft.hub.offline = v == "on"; }},
+       [&](FlagValue v) { o.target.hub.offline = o.draft.hub.offline = v == "on"; }},
   };
 }
 
 Flags engine_flags(EngineOptions& o) {
   return {
-      {"-c --ctx-size", "N", "LLAMA_ARG_CTX_SIZE", "Tokens of context, shared by all slots (0: the model's own)",
-       store(o.context_size, 0, kMaxContext)},
-      {"-np --parallel", "N", "LLAMA_ARG_N_PARALLEL", "Requests that run at once (-1: four)",
-       [&](Value v) { o.slots = v == "-1" ? EngineOptions().slots : parse_number(v, 1, kMaxSlots); }},
+      {"-np --parallel", "N", "LLAMA_ARG_N_PARALLEL", "Requests that run at once; more wait (-1: four)",
+       [&](FlagValue v) { o.slots = v == "-1" ? EngineOptions().slots : parse_number(v, 1, kMaxSlots); }},
       {"-t --threads", "N", "LLAMA_ARG_THREADS", "Threads (-1: one for each core)",
-       [&](Value v) { o.threads = std::max(0, parse_number(v, -1, kMaxThreads)); }},
+       [&](FlagValue v) { o.threads = std::max(0, parse_number(v, -1, kMaxThreads)); }},
       {"-dev --device", "NAME", "LLAMA_ARG_DEVICE", "A ggml device to run on (none: Gallop's own CPU kernels)",
        store(o.device)},
-      {"-ctk --cache-type-k", "TYPE", "LLAMA_ARG_CACHE_TYPE_K", "The type of cached keys (f16)", store(o.key_type)},
-      {"-ctv --cache-type-v", "TYPE", "LLAMA_ARG_CACHE_TYPE_V", "The type of cached values (f16)", store(o.value_type)},
       {"--repack !-nr !--no-repack", "", "LLAMA_ARG_REPACK", "Rearrange the weights for speed as they load (on)",
        store(o.repack)},
       {"--rope-scaling", "KIND", "LLAMA_ARG_ROPE_SCALING_TYPE", "How to extend the context: none, linear or yarn",
-       [&](Value v) {
-         require_one_of(v, "none, linear, yarn");
-         o.rope.scaling = v;
-       }},
+       [&](FlagValue v) { o.rope.scaling = one_of(v, "none, linear, yarn"); }},
       {"--rope-scale", "X", "LLAMA_ARG_ROPE_SCALE", "The factor to extend it by", store_override(o.rope.factor)},
+      {"--rope-freq-scale", "X", "LLAMA_ARG_ROPE_FREQ_SCALE", "The inverse of that factor",
+       [&](FlagValue v) {
+         store_override(o.rope.factor)(v);
+         if (o.rope.factor) o.rope.factor = 1 / *o.rope.factor;
+       }},
       {"--rope-freq-base", "X", "LLAMA_ARG_ROPE_FREQ_BASE", "RoPE's base frequency",
        store_override(o.rope.frequency_base)},
       {"--yarn-orig-ctx", "N", "LLAMA_ARG_YARN_ORIG_CTX", "The context that YaRN extends",
@@ -92,9 +81,70 @@ Flags engine_flags(EngineOptions& o) {
   };
 }
 
+void set_load_mode(EngineOptions& options, FlagValue mode) {
+  options.lock_weights = one_of(mode, "auto, none, mmap, mlock, mmap+mlock, dio").ends_with("mlock");
+  if (!options.lock_weights && mode != "auto") log::info("--load-mode {} has no effect: {}", mode, kHowWeightsLoad);
+}
+
+Flags memory_flags(ServeOptions& options) {
+  EngineOptions& o = options.engine;
+  return {
+      {"-c --ctx-size", "N", "LLAMA_ARG_CTX_SIZE",
+       "Tokens of context, for all slots together (0: the model's own, or what fits)",
+       store(o.context_size, 0, kMaxContext)},
+      {"-kvu --kv-unified !-no-kvu !--no-kv-unified", "", "LLAMA_ARG_KV_UNIFIED",
+       "Let one request use the whole context, not just an equal share of --ctx-size (on)",
+       store(options.unified_context)},
+      {"--kv-unified-per-slot", "N", "LLAMA_ARG_KV_UNIFIED_PER_SLOT",
+       "The most context for one request; without --ctx-size, each slot gets this much",
+       store(o.slot_context, 0, kMaxContext)},
+      {"-ctk --cache-type-k", "TYPE", "LLAMA_ARG_CACHE_TYPE_K",
+       "The type of cached keys: f32, f16, bf16, q8_0, q5_1, q5_0, q4_1, q4_0 or iq4_nl (f16). BeeLlama's turbo types "
+       "become q4_0, and f8_e4m3 becomes q8_0",
+       store_cache_type(o.key_type)},
+      {"-ctv --cache-type-v", "TYPE", "LLAMA_ARG_CACHE_TYPE_V", "The type of cached values (f16)",
+       store_cache_type(o.value_type)},
+      {"-fit --fit", "[on|off]", "LLAMA_ARG_FIT",
+       "Shrink what is unset to the machine's memory, and refuse what cannot fit (on)", store(o.fit.enabled)},
+      {"-fitt --fit-target", "MIB", "LLAMA_ARG_FIT_TARGET",
+       std::format("Memory to leave for other programs; of a list, the first counts ({})", o.fit.margin_mib),
+       [&](FlagValue v) { store(o.fit.margin_mib, 0, kMaxMebibytes)(v.substr(0, v.find(','))); }},
+      {"-fitc --fit-ctx", "N", "LLAMA_ARG_FIT_CTX",
+       std::format("The smallest context that fitting may choose ({})", o.fit.least_context),
+       store(o.fit.least_context, 0, kMaxContext)},
+      {"--mlock", "", "LLAMA_ARG_MLOCK", "Keep the weights out of swap", store(o.lock_weights)},
+      {"-lm --load-mode", "MODE", "LLAMA_ARG_LOAD_MODE",
+       "The same with mlock or mmap+mlock; the other modes have no effect", [&](FlagValue v) { set_load_mode(o, v); }},
+  };
+}
+
+Flags cache_flags(ServeOptions& options) {
+  CacheOptions& o = options.engine.cache;
+  return {
+      {"--cache-prompt !--no-cache-prompt", "", "LLAMA_ARG_CACHE_PROMPT", "Reuse what earlier prompts computed (on)",
+       store(options.model.defaults.cache_prompt)},
+      {"-cram --cache-ram", "MIB", "LLAMA_ARG_CACHE_RAM",
+       "Memory for earlier prompts, beyond the context; -1 is all that fits (8192, or what fits)",
+       [&](FlagValue v) { o.ram_mib = parse_number<int64_t>(v, -1, kMaxMebibytes); }},
+      {"-ctxcp --ctx-checkpoints --swa-checkpoints", "N", "LLAMA_ARG_CTX_CHECKPOINTS",
+       "Checkpoints of the recurrent state, for each slot (as many as fit)",
+       [&](FlagValue v) { o.checkpoints = parse_number(v, 0, 1 << 16); }},
+      {"-cpent --checkpoint-every-n-tokens", "N", "LLAMA_ARG_CHECKPOINT_EVERY_NT",
+       std::format("The tokens between the checkpoints that are spread over a prompt; -1 spreads none ({})", o.spacing),
+       store(o.spacing, -1, kMaxContext)},
+      {"-cms --checkpoint-min-step", "N", "LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT", "Raise that spacing to N",
+       [&](FlagValue v) { o.spacing = std::max(o.spacing, parse_number(v, 0, kMaxContext)); }},
+      {"--cache-dir", "PATH", "LLAMA_ARG_CACHE_DIR",
+       "Also keep the cache in this folder, for the next start. It holds the conversations",
+       [&](FlagValue v) { o.folder = v; }},
+      {"--cache-dir-size", "MIB", "LLAMA_ARG_CACHE_DIR_SIZE",
+       std::format("The most that it may hold ({})", o.folder_mib), store(o.folder_mib, 1, kMaxMebibytes)},
+  };
+}
+
 // The types add up, over all uses of the flag; `none` starts afresh.
 auto add_draft_sources(std::optional<std::set<DraftSource>>& sources) {
-  return [&sources, first = true](Value list) mutable {
+  return [&sources, first = true](FlagValue list) mutable {
     const std::vector<std::string> names = split(list, ',');
     if (names.empty()) fail("name at least one type");
     for (const std::string& name : names) {
@@ -112,7 +162,8 @@ auto add_draft_sources(std::optional<std::set<DraftSource>>& sources) {
 Flags speculation_flags(ServeOptions& o) {
   return {
       {"--spec-type", "TYPE,...", "LLAMA_ARG_SPEC_TYPE",
-       "Where drafts come from: auto (all that can run), none, history (or any ngram-* name), recycle, draft-simple, "
+       "Where drafts come from; adds up. The types are auto (all that can run), none, history (or any ngram-* name), "
+       "recycle, draft-simple, "
        "draft-mtp, draft-dflash, draft-dflash2, draft-dspark, draft-eagle3",
        add_draft_sources(o.engine.draft_sources)},
       {"-md --spec-draft-model --model-draft", "PATH", "LLAMA_ARG_SPEC_DRAFT_MODEL",
@@ -123,143 +174,46 @@ Flags speculation_flags(ServeOptions& o) {
        std::format("The deepest draft that the planner may choose ({})", o.engine.max_draft),
        store(o.engine.max_draft, 0, 1024)},
       {"-ctkd --spec-draft-type-k --cache-type-k-draft", "TYPE", "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K",
-       "The type of a drafter's cached keys (f16)", store(o.engine.draft_key_type)},
+       "The type of a drafter's cached keys (f16)", store_cache_type(o.engine.draft_key_type)},
       {"-ctvd --spec-draft-type-v --cache-type-v-draft", "TYPE", "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V",
-       "The type of a drafter's cached values (f16)", store(o.engine.draft_value_type)},
+       "The type of a drafter's cached values (f16)", store_cache_type(o.engine.draft_value_type)},
       {"-cd --spec-draft-ctx-size --ctx-size-draft", "N", "",
-       "The most tokens that a drafter keeps of each request (0: no limit)", store_override(o.engine.draft_window)},
+       "The most tokens that a drafter keeps of each request; then it starts over with the newest (0: no limit, but a "
+       "draft model keeps 252 to 4096)",
+       store_override(o.engine.draft_window)},
   };
 }
 
-template <class T>
-Flag number_flag(SamplingParams& params, T SamplingParams::* member, std::string spellings, std::string_view help,
-                 std::string variable = "") {
-  return {std::move(spellings), std::is_integral_v<T> ? "N" : "X", std::move(variable),
-          std::format("{} ({})", help, params.*member), [&params, member](Value value) {
-            params.*member = parse_number<T>(value);
-            params.validate();
-          }};
-}
-
-// The first use of the flag replaces the defaults.
-auto add_breaker(std::vector<std::string>& breakers) {
-  return [&breakers, first = true](Value value) mutable {
-    if (std::exchange(first, false) || value == "none") breakers.clear();
-    if (value != "none") breakers.push_back(value == "\\n" ? "\n" : value);
+Flags logging_flags(log::Style& style) {
+  const auto restyle = [&style](auto change) {
+    return [&style, change](FlagValue value) {
+      change(value);
+      log::set_style(style);
+    };
   };
-}
-
-void add_logit_bias(std::map<Token, float>& biases, std::string_view text) {
-  const size_t sign = text.find_first_of("+-");
-  if (sign == text.npos) fail("'{}' is not TOKEN+BIAS or TOKEN-BIAS", text);
-  biases[parse_number<Token>(text.substr(0, sign))] +=
-      parse_number(text.substr(sign), -std::numeric_limits<float>::infinity());
-}
-
-Flags sampling_flags(RequestDefaults& o) {
-  using P = SamplingParams;
-  P& p = o.sampling;
-  return {
-      {"-n --predict --n-predict", "N", "LLAMA_ARG_N_PREDICT", "The longest reply, in tokens (-1: no limit)",
-       [&](Value v) {
-         const int limit = parse_number<int>(v);
-         o.max_tokens = limit < 0 ? std::nullopt : std::optional(limit);
+  Flags flags = {
+      {"-v --verbose --log-verbose", "", "", "Log more, such as each refused request",
+       [](FlagValue) { log::set_level(log::Level::kDebug); }},
+      {"-lv --verbosity --log-verbosity", "N", "LLAMA_ARG_LOG_VERBOSITY",
+       "How much to log: 1 is errors, 2 warnings too, 3 information too, and 5 everything (3)",
+       [](FlagValue v) {
+         using enum log::Level;
+         constexpr std::array kLevels{kError, kError, kWarning, kInfo, kInfo, kDebug};
+         log::set_level(kLevels[std::clamp(parse_number<int>(v), 0, 5)]);
        }},
-      {"-s --seed", "N", "", "The seed (-1: a new one for each request)",
-       [&](Value v) { o.seed = parse_number<int64_t>(v); }},
-      number_flag(p, &P::temperature, "--temp --temperature", "Temperature; 0 is greedy", "LLAMA_ARG_TEMPERATURE"),
-      number_flag(p, &P::dynatemp_range, "--dynatemp-range", "How far the temperature follows the entropy"),
-      number_flag(p, &P::dynatemp_exponent, "--dynatemp-exp", "The exponent of that entropy"),
-      number_flag(p, &P::top_k, "--top-k", "Keep this many tokens; 0 is off", "LLAMA_ARG_TOP_K"),
-      number_flag(p, &P::top_p, "--top-p", "Keep this much probability", "LLAMA_ARG_TOP_P"),
-      number_flag(p, &P::min_p, "--min-p", "Keep tokens this likely, relative to the best", "LLAMA_ARG_MIN_P"),
-      number_flag(p, &P::typical_p, "--typical --typical-p", "Keep this much probability, by typicality"),
-      number_flag(p, &P::top_n_sigma, "--top-n-sigma --top-nsigma", "Keep logits this many deviations from the best"),
-      number_flag(p, &P::xtc_probability, "--xtc-probability", "How often to exclude the top choices"),
-      number_flag(p, &P::xtc_threshold, "--xtc-threshold", "The probability that makes a top choice"),
-      number_flag(p, &P::repeat_last_n, "--repeat-last-n", "Tokens that the penalties count; -1 is all"),
-      number_flag(p, &P::repeat_penalty, "--repeat-penalty", "Divides the logit of a token seen",
-                  "LLAMA_ARG_REPEAT_PENALTY"),
-      number_flag(p, &P::presence_penalty, "--presence-penalty", "Subtracted for a token seen",
-                  "LLAMA_ARG_PRESENCE_PENALTY"),
-      number_flag(p, &P::frequency_penalty, "--frequency-penalty", "Subtracted for each time that it was seen",
-                  "LLAMA_ARG_FREQUENCY_PENALTY"),
-      number_flag(p, &P::dry_multiplier, "--dry-multiplier", "The penalty for extending a repeat"),
-      number_flag(p, &P::dry_base, "--dry-base", "Its growth with each token of the repeat"),
-      number_flag(p, &P::dry_allowed_length, "--dry-allowed-length", "The length of repeat at which it starts"),
-      number_flag(p, &P::dry_penalty_last_n, "--dry-penalty-last-n", "Tokens searched for repeats; -1 is all"),
-      {"--dry-sequence-breaker", "TEXT", "", "Text that ends a repeat; adds up, and none clears",
-       add_breaker(p.dry_sequence_breakers)},
-      {"--samplers", "NAME;...", "",
-       std::format("The chain ({})", join(p.samplers | std::views::transform(stage_name), ";")),
-       [&](Value v) {
-         p.samplers = split(v, ';') | std::views::transform(stage_named) | std::ranges::to<std::vector>();
-       }},
-      {"--sampler-seq --sampling-seq", "LETTERS", "", "The same, by letter (edskypmxt)",
-       [&](Value v) { p.samplers = stages_lettered(v); }},
-      {"-l --logit-bias", "TOKEN+BIAS", "", "Add to a token's logit, as in 15043+1 or 2-inf",
-       [&](Value v) { add_logit_bias(p.logit_bias, v); }},
-      {"--ignore-eos", "", "", "Never end the turn", store(p.ignore_eos)},
+      {"--log-disable", "", "", "Log errors only", [](FlagValue) { log::set_level(log::Level::kError); }},
+      {"--log-file", "PATH", "LLAMA_ARG_LOG_FILE", "Also append the log to this file", log::copy_to},
+      {"--log-colors", "[on|off|auto]", "LLAMA_ARG_LOG_COLORS", "Colour the levels (auto: on a terminal)",
+       restyle([&style](FlagValue v) { style.colors = parse_switch_or_auto(v); })},
+      {"--log-timestamps !--no-log-timestamps", "", "LLAMA_ARG_LOG_TIMESTAMPS", "Start each line with the time (on)",
+       restyle(store(style.time))},
+      {"--log-prefix !--no-log-prefix", "", "LLAMA_ARG_LOG_PREFIX", "Give each line its level's letter (on)",
+       restyle(store(style.level))},
+      {"--log-jsonl !--no-log-jsonl", "", "LLAMA_ARG_LOG_JSONL", "Log JSON objects, to standard output (off)",
+       restyle(store(style.json))},
   };
-}
-
-void set_template_variables(ModelOptions& options, const Json& added) {
-  Json variables = parse_object(options.template_variables, "the value");
-  variables.update(added);
-  options.template_variables = to_text(variables);
-}
-
-Flags chat_flags(ModelOptions& o) {
-  return {
-      {"--chat-template", "TEXT", "LLAMA_ARG_CHAT_TEMPLATE", "A Jinja template to replace the model's, or chatml",
-       [&](Value v) {
-         if (v != "chatml" && !v.contains('{')) fail("the only built-in template is chatml; use --chat-template-file");
-         o.chat_template = v == "chatml" ? "" : v;
-       }},
-      {"--chat-template-file", "PATH", "LLAMA_ARG_CHAT_TEMPLATE_FILE", "The same, from a file",
-       [&](Value v) { o.chat_template = read_text_file(v); }},
-      {"--chat-template-kwargs", "JSON", "LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "An object of variables for the template",
-       [&](Value v) { set_template_variables(o, parse_object(v, "the value")); }},
-      {"-rea --reasoning", "on|off|auto", "LLAMA_ARG_REASONING", "Sets the template's enable_thinking",
-       [&](Value v) {
-         require_one_of(v, "on, off, auto");
-         if (v != "auto") set_template_variables(o, {{"enable_thinking", v == "on"}});
-       }},
-  };
-}
-
-// An empty list is an error, or a variable that was left unset would leave the server open.
-void add_keys(std::vector<std::string>& keys, const std::vector<std::string>& added) {
-  if (added.empty()) fail("it holds no key");
-  keys.append_range(added);
-}
-
-std::vector<std::string> keys_in_file(Value path) {
-  std::vector<std::string> lines = split(read_text_file(path), '\n');
-  std::erase_if(lines, [](Value line) { return line.starts_with('#'); });
-  return lines;
-}
-
-Flags server_flags(ServeOptions& o) {
-  return {
-      {"--host", "ADDRESS", "LLAMA_ARG_HOST", std::format("The address to listen on ({})", o.host),
-       [&](Value v) {
-         if (v.empty()) fail("the address is empty");
-         o.host = v;
-       }},
-      {"--port", "N", "LLAMA_ARG_PORT", std::format("The port; 0 takes any free one ({})", o.port),
-       store(o.port, 0, 65535)},
-      {"-a --alias", "NAME,...", "LLAMA_ARG_ALIAS", "What the API calls the model",
-       [&](Value v) { o.model.names = split(v, ','); }},
-      {"--api-key", "KEY,...", "LLAMA_API_KEY", "Keys, of which a request must bring one; adds up",
-       [&](Value v) { add_keys(o.api_keys, split(v, ',')); }},
-      {"--api-key-file", "PATH", "LLAMA_ARG_API_KEY_FILE", "A file with one key on each line",
-       [&](Value v) { add_keys(o.api_keys, keys_in_file(v)); }},
-      {"--cache-prompt !--no-cache-prompt", "", "LLAMA_ARG_CACHE_PROMPT", "Reuse what earlier prompts computed (on)",
-       store(o.model.defaults.cache_prompt)},
-      {"--metrics", "", "LLAMA_ARG_ENDPOINT_METRICS", "Serve /metrics, for Prometheus", store(o.metrics)},
-      {"-v --verbose --log-verbose", "", "", "Log more", [](Value) { log::set_level(log::Level::kDebug); }},
-  };
+  for (Flag& flag : flags) flag.role = Flag::Role::kLogging;
+  return flags;
 }
 
 }  // namespace
@@ -288,12 +242,17 @@ Flags serve_flags(ServeOptions& options) {
   };
   add("Model", model_flags(options));
   add("Server", server_flags(options));
+  add("Access", access_flags(options));
   add("Engine", engine_flags(options.engine));
+  add("Memory", memory_flags(options));
+  add("Prefix cache", cache_flags(options));
   add("Speculation", speculation_flags(options));
-  add("Sampling (a request's fields override these)", sampling_flags(options.model.defaults));
+  add("Sampling", sampling_flags(options));
   add("Chat", chat_flags(options.model));
+  add("Reasoning", reasoning_flags(options.model.defaults.reasoning));
+  add("Logging", logging_flags(options.log_style));
   add("Accepted, with no effect", ignored_flags());
-  add("", refused_flags());
+  add("Refused", refused_flags());
   return all;
 }
 

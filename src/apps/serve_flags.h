@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "apps/flag.h"
 #include "apps/serve.h"
 
@@ -11,6 +9,6 @@ namespace gallop {
 DraftSource draft_source_named(const std::string& name);
 
 // Every flag of `gallop serve`. They write to `options`, which must outlive them.
-std::vector<Flag> serve_flags(ServeOptions& options);
+Flags serve_flags(ServeOptions& options);
 
 }  // namespace gallop

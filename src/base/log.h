@@ -1,6 +1,8 @@
 #pragma once
 
 #include <format>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -8,7 +10,18 @@ namespace gallop::log {
 
 enum class Level { kDebug, kInfo, kWarning, kError };
 
+struct Style {
+  std::optional<bool> colors;  // Absent: if standard error is a terminal.
+  bool time = true;
+  bool level = true;
+  bool json = false;  // One object on each line of standard output, in place of all the above.
+};
+
 void set_level(Level lowest);
+// No other thread may be logging while these two run.
+void set_style(const Style& style);
+// Also appends the lines to a file. Throws an Error if it cannot be opened.
+void copy_to(const std::string& path);
 
 // Writes one line to standard error. Control characters are escaped, so text from a file or a client cannot forge a
 // line or drive the terminal.

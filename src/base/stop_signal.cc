@@ -12,7 +12,7 @@ namespace {
 std::atomic<bool> awaited = false;
 
 void on_signal(int /*signal*/) {
-  if (!awaited.exchange(false)) std::_Exit(EXIT_SUCCESS);
+  if (!awaited.exchange(false)) exit_at_once();
 }
 
 }  // namespace
@@ -29,5 +29,7 @@ void await_stop_signal(const std::function<void()>& ready) {
   // Polled, because a signal handler may not notify a waiter.
   while (awaited) std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
+
+void exit_at_once() { std::_Exit(EXIT_SUCCESS); }
 
 }  // namespace gallop

@@ -11,4 +11,7 @@ void exit_on_stop_signal();
 // Calls `ready`, then returns at the first stop signal since just before that call. A second one ends the process.
 void await_stop_signal(const std::function<void()>& ready);
 
+// Ends the process with success, without unwinding, for when threads remain that cannot be joined.
+[[noreturn]] void exit_at_once();
+
 }  // namespace gallop

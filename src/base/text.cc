@@ -17,6 +17,12 @@ std::string escape_controls(std::string_view text) {
   return escaped;
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 std::string format_bytes(size_t bytes) {
   constexpr double kUnit = 1024;
   if (bytes < kUnit) return std::format("{} B", bytes);

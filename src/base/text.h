@@ -10,6 +10,9 @@ namespace gallop {
 // Writes each ASCII control character as \xNN.
 std::string escape_controls(std::string_view text);
 
+// Changes ASCII letters only.
+std::string lower_case(std::string_view text);
+
 // Such as "98.5 MiB".
 std::string format_bytes(size_t bytes);
 

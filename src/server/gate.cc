@@ -3,54 +3,91 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
-#include <array>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "server/api_error.h"
-#include "server/json_io.h"
 #include "weights/digest.h"
 
 namespace gallop {
 namespace {
 
-bool needs_no_key(const HttpRequest& request) {
-  constexpr auto kOpen = std::to_array<std::string_view>({"/", "/health", "/v1/health", "/models", "/v1/models"});
-  return request.method == "GET" &&
-         (std::ranges::contains(kOpen, request.path) || request.path.starts_with("/v1/models/"));
+// Enough to explain a client that does not work, and too few for a web page to fill the log.
+constexpr int kLoudRefusals = 10;
+
+bool is_health_check(const HttpRequest& request) {
+  return request.method == "GET" && (request.path == "/health" || request.path == "/v1/health");
 }
 
-HttpReply unauthorised(const HttpRequest& request) {
-  constexpr auto kMessage = "Invalid API Key";
-  if (!request.path.starts_with("/v1/messages")) return ApiError(401, kMessage).reply();
-  return {401, to_text({{"type", "error"}, {"error", {{"type", "authentication_error"}, {"message", kMessage}}}})};
+bool is_page(const HttpRequest& request) { return request.method == "GET" && request.path == "/"; }
+
+bool is_model_list(const HttpRequest& request) {
+  return request.method == "GET" &&
+         (request.path == "/models" || request.path == "/v1/models" || request.path.starts_with("/v1/models/"));
+}
+
+HttpReply turn_away(const HttpRequest& request, int status, const std::string& message) {
+  const bool anthropic = request.path.starts_with("/v1/messages") || request.path.starts_with("/messages");
+  return ApiError(status, message).reply(anthropic ? ErrorShape::kAnthropic : ErrorShape::kOpenAi);
 }
 
 // It depends on the key alone, so that a cache on disk keeps its owner when the list of keys changes.
-int owner_number(const std::string& digest) {
-  return std::max(1, static_cast<int>(std::stoul(digest.substr(0, 8), nullptr, 16) >> 1));
+int owner_number(const std::string& key) {
+  return std::max(1, static_cast<int>(std::stoul(sha256(key).substr(0, 8), nullptr, 16) >> 1));
+}
+
+std::string bearer_token(const HttpRequest& request) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string value = request.header("Authorization");
+  return lower_case(value.substr(0, kScheme.size())) == kScheme ? value.substr(kScheme.size()) : "";
 }
 
 }  // namespace
 
-Gate::Gate(const GateOptions& options, HttpServer::Handler endpoints) : endpoints_(std::move(endpoints)) {
-  for (const std::string& key : options.keys) key_digests_.push_back(sha256(key));
+Gate::Gate(const GateOptions& options, HttpServer::Handler endpoints)
+    : prefix_(options.prefix), origins_(options.cors), endpoints_(std::move(endpoints)) {
+  for (const std::string& key : options.keys) keys_.push_back({sha256(as_received(key)), owner_number(key)});
 }
 
-HttpReply Gate::handle(HttpRequest request) const {
-  if (!key_digests_.empty()) {
-    request.owner = owner_of(request);
-    if (request.owner == 0 && !needs_no_key(request)) return unauthorised(request);
+HttpReply Gate::handle(const HttpRequest& request) {
+  HttpReply reply = admit(request);
+  origins_.add_headers(request, reply);
+  return reply;
+}
+
+HttpReply Gate::admit(HttpRequest request) {
+  if (!prefix_.empty() && request.path == prefix_) return {.status = 307, .headers = {{"Location", prefix_ + "/"}}};
+  if (!request.path.starts_with(prefix_ + "/")) {
+    return turn_away(request, 404, std::format("every path of this server starts with {}/", prefix_));
+  }
+  request.path.remove_prefix(prefix_.size());
+  request.owner = owner_of(request);
+
+  if (request.over_limit && !is_health_check(request)) {
+    HttpReply reply = turn_away(request, 429, std::format("the limit of {} connections is reached", kMaxConnections));
+    reply.headers.emplace_back("Retry-After", "1");
+    return reply;
+  }
+  const bool holds_no_data = is_page(request) || is_health_check(request);
+  if (const auto objection = holds_no_data ? std::nullopt : origins_.objection(request)) {
+    log::write(pages_refused_++ < kLoudRefusals ? log::Level::kWarning : log::Level::kDebug, *objection);
+    return turn_away(request, 403, *objection);
+  }
+  if (request.method == "OPTIONS") return {.status = 204};  // A browser's preflight never has the key.
+  if (!keys_.empty() && request.owner == 0 && !holds_no_data && !is_model_list(request)) {
+    HttpReply reply = turn_away(request, 401, "Invalid API Key");
+    reply.headers.emplace_back("WWW-Authenticate", "Bearer");
+    return reply;
   }
   return endpoints_(request);
 }
 
 int Gate::owner_of(const HttpRequest& request) const {
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string authorization = request.header("Authorization");
-  const std::string bearer = authorization.starts_with(kScheme) ? authorization.substr(kScheme.size()) : "";
+  if (keys_.empty()) return 0;
   // Digests have one length, so the time that this takes says nothing of a key, not even how long it is.
-  for (const std::string& given : {sha256(bearer), sha256(request.header("X-Api-Key"))}) {
-    for (const std::string& digest : key_digests_) {
-      if (CRYPTO_memcmp(given.data(), digest.data(), digest.size()) == 0) return owner_number(digest);
+  for (const std::string& given : {sha256(bearer_token(request)), sha256(request.header("X-Api-Key"))}) {
+    for (const Key& key : keys_) {
+      if (CRYPTO_memcmp(given.data(), key.digest.data(), given.size()) == 0) return key.owner;
     }
   }
   return 0;

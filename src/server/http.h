@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -12,8 +13,8 @@
 namespace gallop {
 
 inline constexpr size_t kMaxBodyBytes = size_t{32} << 20;
-// Each connection has a thread while it lasts. Further connections wait.
-inline constexpr int kMaxConnections = 256;
+// Each connection has a thread while it lasts. Further ones are `over_limit`.
+inline constexpr int kMaxConnections = 512;
 
 // Valid until the reply has been sent.
 struct HttpRequest {
@@ -24,6 +25,8 @@ struct HttpRequest {
   std::function<std::string()> read_body;                      // Call it once. Throws an ApiError.
   std::function<bool()> client_left;
   int owner = 0;  // The Gate sets it: 0 without API keys, else a positive number that stands for the key.
+  std::function<bool(const std::string& name)> has_header;
+  bool over_limit = false;  // The connection came after kMaxConnections others, and ends with this request.
 };
 
 using Send = std::function<void(std::string_view)>;
@@ -36,22 +39,41 @@ struct HttpReply {
   std::function<void(const Send&)> stream;  // If set, writes server-sent events in place of `body`. May not throw.
 };
 
+// What `HttpRequest::header` gives when a client sends `value`: the library undoes percent-encoding.
+std::string as_received(const std::string& value);
+
+struct HttpOptions {
+  // Addresses, names, or paths of Unix sockets, which end in .sock.
+  std::vector<std::string> hosts = {"127.0.0.1"};
+  int port = 8080;  // 0 takes any free one.
+  bool reuse_port = false;
+  int timeout = 60;             // Seconds for which a client may leave a read or a write waiting.
+  std::string tls_certificate;  // Paths of PEM files: both or neither.
+  std::string tls_key;
+};
+
+bool is_socket_path(std::string_view host);
+
 // The transport: sockets, threads and HTTP framing. It knows no endpoint.
 class HttpServer {
  public:
   using Handler = std::function<HttpReply(const HttpRequest&)>;
 
-  // Listens at once, on any free port if `port` is 0. Throws an Error if the address cannot be had.
-  HttpServer(const std::string& host, int port, const Handler& handler);
-  // Waits for the handlers that are running.
+  // Listens at once. Throws an Error if an address cannot be had.
+  HttpServer(const HttpOptions& options, const Handler& handler);
+  // Waits for every connection to end.
   ~HttpServer();
 
-  const std::string& url() const { return url_; }
+  // One for each host; a socket's is "unix:" and its path.
+  const std::vector<std::string>& urls() const { return urls_; }
+
+  // Stops listening. Returns whether the connections ended within `patience`.
+  bool close(std::chrono::milliseconds patience);
 
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
-  std::string url_;
+  std::vector<std::string> urls_;
 };
 
 }  // namespace gallop

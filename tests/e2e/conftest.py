@@ -123,7 +123,7 @@ def serve(gallop, tmp_path_factory):
             process = subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **(env or {})})
         server = Server(process, log_file)
         try:
-            server.url = server.wait_for_log(r"listening on (http://\S+)\s")[1]
+            server.url = server.wait_for_log(r"listening on (\S+)\s")[1]
             if ready:
                 server.wait_for_log("ready at ")
             yield server

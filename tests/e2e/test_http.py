@@ -240,7 +240,7 @@ def read_until(connection, wanted):
 
 
 def test_waiting_disconnecting_and_shutting_down(serve, converted):
-    with serve("-m", converted("Q8_0"), "-np", 1, "-c", 8192, "--spec-type", "none") as server:
+    with serve("-m", converted("Q8_0"), "-np", 1, "-c", 8192, "--spec-type", "none", "--drain-timeout", 0) as server:
         running = start_endless_request(server, stream=True)
         read_until(running, b"data: ")
         queued = [start_endless_request(server, stream=index % 2 == 0) for index in range(40)]

@@ -62,7 +62,10 @@ void add_sampling_defaults(const JsonNode& generation, GgufWriter& writer) {
   if (const JsonNode top_k = generation["top_k"]) {
     writer.set("general.sampling.top_k", static_cast<int32_t>(top_k.get<int64_t>()));
   }
-  for (const auto& [name, key] : {std::pair{"temperature", "temp"}, {"top_p", "top_p"}, {"min_p", "min_p"}}) {
+  for (const auto& [name, key] : {std::pair{"temperature", "temp"},
+                                  {"top_p", "top_p"},
+                                  {"min_p", "min_p"},
+                                  {"repetition_penalty", "penalty_repeat"}}) {
     if (const JsonNode value = generation[name]) {
       writer.set(std::format("general.sampling.{}", key), static_cast<float>(value.get<double>()));
     }

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <charconv>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.h"
+
+// Readers of the values that flags take. All throw an Error for a bad one.
+namespace gallop {
+
+// The pieces between separators, trimmed, without the empty ones.
+std::vector<std::string> split(std::string_view text, char separator);
+
+// The text of a file that a flag names, without a byte order mark and with plain newlines. It may not be blank.
+std::string read_text_file(const std::string& path);
+
+// `choices` are separated by commas.
+const std::string& one_of(const std::string& value, std::string_view choices);
+
+// Takes on, true, 1 and enabled, and their opposites.
+bool parse_switch(std::string_view text);
+// The same, or nothing for auto.
+std::optional<bool> parse_switch_or_auto(std::string_view text);
+
+template <class T>
+T parse_number(std::string_view text, T lowest = std::numeric_limits<T>::lowest(),
+               T highest = std::numeric_limits<T>::max()) {
+  T value{};
+  const char* const end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end) {
+    fail("'{}' is not {}", text, std::is_integral_v<T> ? "an integer in range" : "a number");
+  }
+  if (!(value >= lowest && value <= highest)) fail("{} is not between {} and {}", text, lowest, highest);
+  return value;
+}
+
+// These make a flag's `apply`.
+inline auto store(std::string& target) {
+  return [&target](const std::string& value) { target = value; };
+}
+
+inline auto store(bool& target) {
+  return [&target](const std::string& value) { target = parse_switch(value); };
+}
+
+template <class T>
+auto store(T& target, std::type_identity_t<T> lowest, std::type_identity_t<T> highest = std::numeric_limits<T>::max()) {
+  return [=, &target](const std::string& value) { target = parse_number(value, lowest, highest); };
+}
+
+}  // namespace gallop
