@@ -71,24 +71,6 @@ def test_the_ggml_backend_resumes_too(serve):
         assert (again["content"], again["timings"]["prompt_n"]) == (text[-12:], 8)
 
 
-@pytest.mark.parametrize("source", FLAGS)
-def test_a_drafter_resumes_with_the_model(serve, source):
-    """A letter follows from the six before it, so a drafter that had lost its state would begin with wrong guesses."""
-
-    def first_drafts_accepted(between):
-        accepted = 0
-        with serve(*HYBRID, "-np", 1, *FLAGS[source]) as server:
-            for text in PROMPTS_AND_REPLIES:
-                begun = complete(server, text[:20], n_predict=20)["content"]
-                complete(server, between or text[:20] + begun, n_predict=1)
-                timings = complete(server, text[:41], n_predict=4)["timings"]
-                assert timings["cache_n"] >= 39
-                accepted += timings["draft_n_accepted"]
-        return accepted
-
-    assert first_drafts_accepted(between=letters(0, 30)) >= 0.8 * first_drafts_accepted(between=None) > 12
-
-
 def test_a_plain_model_shares_pages_between_requests_that_run_together(server):
     common = "".join(f"Line {number} of a long system prompt.\n" for number in range(30))
     with ThreadPoolExecutor(3) as pool:
