@@ -61,7 +61,7 @@ ChatRequest agent_request(Passages passages) {
   return request;
 }
 
-void add(const char* name, auto work) {
+void add(const char* name, const auto& work) {
   benchmark::RegisterBenchmark(name, [work](benchmark::State& state) {
     for (auto _ : state) benchmark::DoNotOptimize(work());
   })->Unit(benchmark::kMillisecond);

@@ -1,4 +1,4 @@
-"""Times templating, tokenising and parsing on Qwen3.5's vocabulary, and the `tokenizers` library on the same text.
+"""Times templating, tokenising and parsing on a Qwen vocabulary, and the `tokenizers` library on the same text.
 
 The text is this repository's docs and C++ sources. Build the target bench_chat first.
 """
@@ -6,6 +6,7 @@ The text is this repository's docs and C++ sources. Build the target bench_chat 
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -28,8 +29,10 @@ def main() -> None:
         subprocess.run([ROOT / "build/release/bench/bench_chat", *inputs], check=True)
 
     # This form computes no offsets, so it is the library's quickest.
-    seconds = min(timeit.repeat(lambda: reference.encode_batch_fast([text]), number=1, repeat=3))
-    print(f"tokenise, by the tokenizers library: {seconds * 1000:.0f} ms for {len(text.encode())} bytes")
+    seconds = min(
+        timeit.repeat(lambda: reference.encode_batch_fast([text]), timer=time.process_time, number=1, repeat=3)
+    )
+    print(f"tokenise, by the tokenizers library: {seconds * 1000:.0f} ms of CPU for {len(text.encode())} bytes")
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ const std::vector<std::string> kUserTags = {"<tool_call>", "</tool_call>", "<too
 // Bytes, and the tags above. None of llama.cpp's vocabularies has them all.
 const Tokenizer& tag_tokenizer() {
   static const Tokenizer loaded = [] {
-    std::vector<std::string> tokens;
-    for (int byte = 0; byte < 256; ++byte) tokens.push_back(std::format("<0x{:02X}>", byte));
+    std::vector<std::string> tokens(256);
+    for (int byte = 0; byte < 256; ++byte) tokens[byte] = std::format("<0x{:02X}>", byte);
     std::vector<int32_t> kinds(tokens.size(), std::to_underlying(TokenKind::kByte));
     tokens.append_range(kControls);
     kinds.resize(tokens.size(), std::to_underlying(TokenKind::kControl));
@@ -62,7 +62,7 @@ ChatMessage said(Role role, std::string content, std::string reasoning = {}) {
   return {.role = role, .content = std::move(content), .reasoning = std::move(reasoning)};
 }
 
-ChatMessage result_of(std::string id) { return {.role = Role::kTool, .content = "result " + id, .call_id = id}; }
+ChatMessage result_of(const std::string& id) { return {.role = Role::kTool, .content = "result " + id, .call_id = id}; }
 
 const ChatMessage kQuestion = said(Role::kUser, "Q");
 const ChatMessage kTwoCalls = {.role = Role::kAssistant,
