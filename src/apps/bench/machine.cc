@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <random>
 
 #include "base/log.h"
@@ -12,6 +13,7 @@
 #include "engine/measure.h"
 #include "engine/runtime_choice.h"
 #include "kernels/tile.h"
+#include "weights/progress.h"
 
 namespace gallop::bench {
 namespace {
@@ -86,24 +88,30 @@ void measure_passes(const BenchOptions& options, ThreadPool& pool, Report& repor
     return std::span(tokens).first(count);
   };
 
-  log::info("measuring a prompt of {} tokens", options.prompt_tokens);
   constexpr double kPatienceMs = 15000;
+  constexpr size_t kPrompts = 3;
+  std::optional<Progress> progress;
+  progress.emplace(std::format("measuring a prompt of {} tokens", options.prompt_tokens),
+                   Progress::Steps(kPrompts * options.prompt_tokens));
   std::vector<double> speeds;
-  for (const Stopwatch patience; speeds.size() < 3 && patience.elapsed_ms() < kPatienceMs;) {
+  for (const Stopwatch patience; speeds.size() < kPrompts && patience.elapsed_ms() < kPatienceMs;) {
     runtime->truncate(0, 0);
     const Stopwatch stopwatch;
     for (int left = options.prompt_tokens; left > 0; left -= kMaxPassRows) {
+      progress->update((speeds.size() + 1) * options.prompt_tokens - left);
       runtime->verify({{Branch{0, fresh_tokens(std::min(left, kMaxPassRows)), left <= kMaxPassRows}}});
     }
     speeds.push_back(1000 * options.prompt_tokens / stopwatch.elapsed_ms());
   }
   report.push_back(summarise(std::format("prompt of {}", options.prompt_tokens), "tokens/s", speeds, Better::kHigher));
 
-  log::info("measuring passes of up to {} rows", kWidths.back());
+  progress.emplace(std::format("measuring passes of up to {} rows", kWidths.back()),
+                   Progress::Steps(kRepeats * kWidths.size()));
   std::map<int, std::vector<double>> times;
   std::map<std::string, std::vector<double>> part_times;
   // The widths take turns, so that a busy spell touches them all.
   for (size_t turn = 0; turn < kRepeats * kWidths.size(); ++turn) {
+    progress->update(turn);
     const int width = kWidths[turn % kWidths.size()];
     const std::span chain = fresh_tokens(width);
     parts.clear();

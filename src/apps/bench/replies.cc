@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "chat/chat_template.h"
 #include "server/json_io.h"
+#include "weights/progress.h"
 
 namespace gallop::bench {
 namespace {
@@ -49,7 +50,8 @@ struct Replies {
 
 // A new engine each time, since one that has seen a reply can draft it from memory.
 Replies run(const BenchOptions& options, std::optional<std::set<DraftSource>> sources, std::string_view label) {
-  log::info("measuring replies: {}", label);
+  Progress progress(std::format("measuring replies: {}", label),
+                    Progress::Steps(kPrompts.size() * options.reply_tokens));
   EngineOptions chosen = options.serve.engine;
   chosen.draft_sources = std::move(sources);
   log::set_level(log::Level::kWarning);
@@ -65,6 +67,7 @@ Replies run(const BenchOptions& options, std::optional<std::set<DraftSource>> so
     for (replies.texts.emplace_back(); !last.ending;) {
       last = generation.next(std::chrono::seconds(1)).value_or(Update());
       replies.texts.back().append_range(last.tokens);
+      progress.update((replies.texts.size() - 1) * options.reply_tokens + replies.texts.back().size());
     }
     if (last.ending->reason == StopReason::kFailure) fail("{}", last.ending->detail);
     if (last.stats.reply_tokens < 2) fail("the context is too short for the benchmark's prompts");
@@ -92,7 +95,7 @@ httplib::Client connect(std::string url) {
 
 // As with Gallop's own figure, the time is the server's, from the first token to the last.
 Replies run_elsewhere(const BenchOptions& options, const std::vector<Tokens>& prompts) try {
-  log::info("measuring replies: {}", options.against);
+  Progress progress(std::format("measuring replies: {}", options.against), Progress::Steps(prompts.size()));
   httplib::Client client = connect(options.against);
   Replies replies;
   for (const Tokens& prompt : prompts) {
@@ -101,6 +104,7 @@ Replies run_elsewhere(const BenchOptions& options, const std::vector<Tokens>& pr
     const Json timings =
         answer(options.against, client.Post("/completion", request.dump(), "application/json")).at("timings");
     replies.add(timings.at("predicted_n"), timings.at("predicted_ms"));
+    progress.update(replies.speeds.size());
   }
   return replies;
 } catch (const Json::exception& error) {
