@@ -1,18 +1,30 @@
 // Counts that guard the speed without a clock, on the tiny trained hybrid with its drafters.
+#include <dlfcn.h>
+#include <ggml-alloc.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <new>
 
 #include "backend/cpu/cpu_runtime.h"
+#include "backend/cpu/projection.h"
+#include "backend/ggml/ggml_runtime.h"
 #include "base/log.h"
 #include "engine/decoder.h"
 #include "engine/sources.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
+int graphs_built = 0;
 }  // namespace
+
+// Stands in front of ggml's own, through which each new graph passes.
+bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
+  ++graphs_built;
+  return reinterpret_cast<decltype(&ggml_gallocr_alloc_graph)>(dlsym(RTLD_NEXT, __func__))(galloc, graph);
+}
 
 // The sanitisers bring their own.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
@@ -41,14 +53,24 @@ class Steady : public testing::TestWithParam<const char*> {
   }
   void step() { decoder_.step({{&slot_}}, kMaxDrafts); }
 
+  size_t bytes_for_a_pass(int rows) {
+    const size_t before = cpu::weight_bytes_read();
+    runtime_->verify({{Branch{0, std::vector<Token>(rows, 1), true}}});
+    runtime_->truncate(0, 0);
+    return cpu::weight_bytes_read() - before;
+  }
+
   Gguf file_{GALLOP_ROOT "/tests/fixtures/hybrid.gguf"};
   Tokenizer tokenizer_{file_};
   Program program_ = load_model(file_).program;
   SourceLoader loader_{{.draft_model = GetParam()}, file_, program_, tokenizer_};
   ThreadPool pool_{2};
   std::unique_ptr<Runtime> runtime_ = make_cpu_runtime(program_, {1, kContext}, pool_);
-  Speculator speculator_{loader_.load({1, kContext, tokenizer_.size(), pool_}), CostCurve({{{1, 100}, {12, 100}}}),
-                         true, [now = 0.0]() mutable { return ++now; }};
+  size_t model_bytes_ = bytes_for_a_pass(1);
+  // Its clock runs as if only reading weights took time.
+  Speculator speculator_{
+      loader_.load({1, kContext, tokenizer_.size(), pool_}), CostCurve({{{1, 100}, {12, 100}}}), true,
+      [this, calls = 0]() mutable { return 0.01 * ++calls + 100.0 * cpu::weight_bytes_read() / model_bytes_; }};
   Decoder decoder_{*runtime_, speculator_, tokenizer_.size()};
   Slot slot_;
 };
@@ -75,6 +97,43 @@ TEST_P(Steady, APassHasFewBarriers) {
   const auto layers = std::ssize(program_.layer_outputs);
   EXPECT_GE(pool_.rounds() - before, layers);
   EXPECT_LE(pool_.rounds() - before, 10 * layers + 3);
+}
+
+TEST_P(Steady, AWidePassReadsTheWeightsOnce) {
+  EXPECT_EQ(bytes_for_a_pass(64), model_bytes_);
+  EXPECT_LT(model_bytes_, std::filesystem::file_size(GALLOP_ROOT "/tests/fixtures/hybrid.gguf"));
+}
+
+// For 600 tokens. The counts differ only with the instruction set, and the limits leave a fifth for that.
+TEST_P(Steady, AFixedReplyTakesFewPassesAndBytes) {
+  const auto [most_passes, most_readings] = *GetParam() == '\0' ? std::pair(420, 590UZ) : std::pair(105, 175UZ);
+  const size_t before = cpu::weight_bytes_read();
+  int passes = 0;
+  for (start(0); !slot_.job->ended(); ++passes) step();
+  EXPECT_LE(passes, most_passes);
+  // The drafters' weights count too.
+  EXPECT_LE((cpu::weight_bytes_read() - before) / model_bytes_, most_readings);
+}
+
+TEST(SteadyOnGgml, StepsOfAKnownShapeBuildNoGraph) {
+  const Gguf file(GALLOP_ROOT "/tests/fixtures/hybrid.gguf");
+  const auto runtime = make_ggml_runtime(load_model(file).program, {1, kContext}, "CPU", 1);
+  const std::vector<Token> tokens(3, 1);
+  const std::vector<int> parents = {-1, 0, 1}, path = {0, 1, 2};
+  const auto every_shape = [&] {
+    const int before = graphs_built;
+    for (int drafts = 3; drafts >= 0; --drafts) {
+      for (int accepted = drafts; accepted >= 0; --accepted) {
+        const std::span chain = std::span(parents).first(drafts);
+        runtime->verify({{Branch{0, std::span(tokens).first(1), true, std::span(tokens).first(drafts), chain}}});
+        runtime->commit(0, std::span(path).first(accepted));
+      }
+    }
+    return graphs_built - before;
+  };
+  EXPECT_GT(every_shape(), 0);
+  every_shape();  // The graphs' buffer has grown, which dropped the earlier ones.
+  EXPECT_EQ(every_shape(), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Steady, testing::Values("", GALLOP_ROOT "/tests/fixtures/hybrid-dflash.gguf"),
