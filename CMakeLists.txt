@@ -11,7 +11,6 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-ffp-contract=off)
 
 option(GALLOP_TESTS "Build the tests and benchmarks" ON)
-option(GALLOP_MODELS_ONLY "Build only the layers that run a model, and their tests" OFF)
 option(GALLOP_FUZZ "Build the guided fuzzer alone" OFF)
 
 # Compiles each folder's files as one, so their private names must differ. Most of a small file's build time goes to
@@ -35,7 +34,5 @@ add_subdirectory(src)
 if(GALLOP_TESTS)
   enable_testing()
   add_subdirectory(tests)
-endif()
-if(GALLOP_TESTS AND NOT GALLOP_MODELS_ONLY)
   add_subdirectory(bench)
 endif()

@@ -4,7 +4,7 @@ find_package(rapidcheck REQUIRED)
 # One test program for each layer, linked to that layer alone, so a call upwards fails to link.
 foreach(layer base weights tokenizer kernels backend models sampling draft engine chat server)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
-  if(NOT sources OR NOT TARGET gallop_${layer})
+  if(NOT sources)
     continue()
   endif()
   add_executable(${layer}_test ${sources})
@@ -16,10 +16,6 @@ foreach(layer base weights tokenizer kernels backend models sampling draft engin
   add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
-
-if(GALLOP_MODELS_ONLY)
-  return()
-endif()
 
 # Small programs that let the Python tests compare a layer with a reference library.
 file(GLOB probes CONFIGURE_DEPENDS probes/*_probe.cc)
