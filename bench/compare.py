@@ -39,21 +39,22 @@ REAL_TEXT = ("prose", "code", "rewrite")
 
 # The flags worth trying, for each kind of work. A setting with {draft} needs --draft.
 Settings = dict[str, list[str]]
-PLAIN: Settings = {GALLOP: ["--spec-type none"], IK: ["-rtr", ""], LLAMA: [""]}
+IK_BEST = "-rtr"
+IK_MTP = f"{IK_BEST} --spec-type mtp:n_max=2,p_min=0.0 --spec-ckpt-mode per-step -mtprot q4_0"
+IK_DRAFT = f"{IK_BEST} -md {{draft}} --spec-type draft:n_max=1,p_min=0"
+IK_SUFFIX = f"{IK_BEST} --spec-type suffix:n_max=16"
+LLAMA_NGRAM = "--spec-type ngram-mod"
+PLAIN: Settings = {GALLOP: ["--spec-type none"], IK: [IK_BEST, ""], LLAMA: [""]}
 DEFAULT: Settings = {**PLAIN, GALLOP: [""]}
 MTP: Settings = {
     GALLOP: [""],
-    IK: ["-rtr", "-rtr --spec-type mtp:n_max=1,p_min=0.0 --spec-ckpt-mode per-step"],
+    IK: [IK_BEST, IK_MTP, IK_MTP.replace("n_max=2", "n_max=1")],
     LLAMA: ["", "--spec-type draft-mtp --spec-draft-n-max 1", "--spec-type draft-mtp --spec-draft-n-max 3"],
 }
 DRAFTED: Settings = {
     GALLOP: ["-md {draft}"],
-    IK: ["-rtr", "-rtr -md {draft} --spec-type draft:n_max=1,p_min=0", "-rtr --spec-type suffix:n_max=16"],
-    LLAMA: [
-        "",
-        "-md {draft} --spec-type draft-simple --spec-draft-n-max 15 --spec-draft-p-min 0.75",
-        "--spec-type ngram-mod",
-    ],
+    IK: [IK_BEST, IK_DRAFT, IK_SUFFIX],
+    LLAMA: ["", "-md {draft} --spec-type draft-simple --spec-draft-n-max 15 --spec-draft-p-min 0.75", LLAMA_NGRAM],
 }
 
 Body = dict[str, Any]
@@ -88,6 +89,11 @@ class Record:
     values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     accepted: Counter[str] = field(default_factory=Counter)
 
+    def add(self, values: dict[str, float], accepted: Counter[str]) -> None:
+        for metric, value in values.items():
+            self.values[metric].append(value)
+        self.accepted = accepted
+
     def median(self, metric: str) -> float:
         return statistics.median(self.values[metric])
 
@@ -109,31 +115,36 @@ def read_prompts(held_out: bool) -> dict[str, list[str]]:
     return dict(tomllib.loads((HERE / "prompts.toml").read_text())["held-out" if held_out else "main"])
 
 
-def workloads(args: argparse.Namespace) -> dict[str, Workload]:
-    prompts = read_prompts(args.held_out)
-    reply = args.reply_tokens
-    short = [token_request(16, reply, seed) for seed in range(4)]
-    drafted = DRAFTED if args.draft else {**DRAFTED, GALLOP: [""]}
+def workloads(
+    reply_tokens: int = 200,
+    prompt_tokens: int = 512,
+    long_tokens: int = 16384,
+    held_out: bool = False,
+    draft: bool = True,
+) -> dict[str, Workload]:
+    prompts = read_prompts(held_out)
+    short = [token_request(16, reply_tokens, seed) for seed in range(4)]
+    drafted = DRAFTED if draft else {**DRAFTED, GALLOP: [""]}
     return {
         "plain": Workload("plain reply", [REPLY], PLAIN, short[:1]),
         "mtp": Workload("reply with MTP", [REPLY], MTP, short[:1]),
         **{
-            name: Workload(name, [REPLY], drafted, [chat_request(text, reply) for text in prompts[name]])
+            name: Workload(name, [REPLY], drafted, [chat_request(text, reply_tokens) for text in prompts[name]])
             for name in REAL_TEXT
         },
         "prompt": Workload(
-            f"prompt of {args.prompt_tokens}",
+            f"prompt of {prompt_tokens}",
             [PROMPT],
             DEFAULT,
-            [token_request(args.prompt_tokens, 1, 0)],
-            context=max(4096, args.prompt_tokens + 256),
+            [token_request(prompt_tokens, 1, 0)],
+            context=max(4096, prompt_tokens + 256),
         ),
         "long": Workload(
-            f"context of {args.long_tokens}",
+            f"context of {long_tokens}",
             [REPLY, PROMPT],
             PLAIN,
-            [token_request(args.long_tokens, reply, 0)],
-            context=args.long_tokens + reply + 256,
+            [token_request(long_tokens, reply_tokens, 0)],
+            context=long_tokens + reply_tokens + 256,
         ),
         "clients": Workload("four clients", [TOTAL], DEFAULT, short, clients=4),
         "load": Workload("load", [START, MEMORY], DEFAULT, [token_request(256, 8, 0)]),
@@ -237,18 +248,18 @@ def run_once(command: list[str], workload: Workload) -> tuple[dict[str, float], 
     return values, sum((reply.accepted for reply in replies), Counter())
 
 
-def command_for(name: str, setting: str, workload: Workload, args: argparse.Namespace) -> list[str]:
-    command = [args.programs[name], "-m", args.model, "-c", workload.context, "-t", args.threads]
+def command_for(
+    name: str, setting: str, workload: Workload, args: argparse.Namespace, files: dict[str, Path]
+) -> list[str]:
+    command = [args.programs[name], "-m", files["model"], "-c", workload.context, "-t", args.threads]
     if name != GALLOP:
         command += ["-np", workload.clients, "--jinja"]
-    return [*map(str, command), *(word.format(draft=args.draft) for word in setting.split())]
+    return [*map(str, command), *(word.format_map(files) for word in setting.split())]
 
 
 def best_setting(records: dict[str, Record], metric: str) -> str:
     choose = min if metric in LOWER_IS_BETTER else max
-    most_runs = max(len(record.values[metric]) for record in records.values())
-    kept = [setting for setting, record in records.items() if len(record.values[metric]) == most_runs]
-    return choose(kept, key=lambda setting: records[setting].median(metric))
+    return choose(records, key=lambda setting: records[setting].median(metric))
 
 
 def measure(workload: Workload, args: argparse.Namespace) -> Results:
@@ -259,14 +270,12 @@ def measure(workload: Workload, args: argparse.Namespace) -> Results:
     for _ in range(args.repeats):
         for name, records in results.items():
             for setting in settings[name]:
-                command = command_for(name, setting, workload, args)
+                command = command_for(name, setting, workload, args, {"model": args.model, "draft": args.draft})
                 try:
                     values, accepted = run_once(command, workload)
                 except (RuntimeError, OSError) as error:
                     sys.exit(f"{shlex.join(command)}: {error}")
-                for metric, value in values.items():
-                    records[setting].values[metric].append(value)
-                records[setting].accepted = accepted
+                records[setting].add(values, accepted)
                 shown = "; ".join(f"{m} {values[m]:.2f}" for m in dict.fromkeys([*workload.metrics, START, MEMORY]))
                 print(f"{workload.label}: {name} {setting}: {shown}", file=sys.stderr)
             settings[name] = sorted({best_setting(records, metric) for metric in workload.metrics})
@@ -290,35 +299,45 @@ def cell(records: dict[str, Record], metric: str) -> str:
     return f"{records[setting].median(metric):.{2 if metric == START else 1}f}{flags}"
 
 
+def table_row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
 def print_row(cells: list[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+    print(table_row(cells), flush=True)
 
 
 def absolute(path: str) -> Path:
     return Path(path).absolute()
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=absolute, help="a GGUF file")
-    parser.add_argument("workloads", nargs="+", help="plain, mtp, prose, code, rewrite, prompt, long, clients, load")
-    parser.add_argument("--draft", type=absolute, help="a draft model, for prose, code and rewrite")
+def parse_with_programs(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("--gallop", type=absolute, default=HERE.parent / "build/release/gallop")
     parser.add_argument("--ik", type=absolute, help="the llama-server of ik_llama.cpp")
     parser.add_argument("--llama-cpp", type=absolute, help="the llama-server of llama.cpp")
-    parser.add_argument("--held-out", action="store_true", help="use the prompts that nothing was tuned on")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    args = parser.parse_args()
+    programs = {GALLOP: args.gallop, IK: args.ik, LLAMA: args.llama_cpp}
+    args.programs = {name: path for name, path in programs.items() if path}
+    for path in args.programs.values():
+        if not os.access(path, os.X_OK):
+            parser.error(f"{path} is not a program")
+    return args
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", type=absolute, help="a GGUF file")
+    parser.add_argument("workloads", nargs="+", choices=workloads())
+    parser.add_argument("--draft", type=absolute, help="a draft model, for prose, code and rewrite")
+    parser.add_argument("--held-out", action="store_true", help="use the prompts that nothing was tuned on")
     parser.add_argument("--reply-tokens", type=int, default=200)
     parser.add_argument("--prompt-tokens", type=int, default=512, help="for prompt")
     parser.add_argument("--long-tokens", type=int, default=16384, help="for long")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    args = parser.parse_args()
-    if unknown := set(args.workloads) - set(workloads(args)):
-        parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
+    args = parse_with_programs(parser)
     if args.repeats < 1 or args.reply_tokens < 2:
         parser.error("a run needs at least one repeat and two reply tokens")
-    programs = {GALLOP: args.gallop, IK: args.ik, LLAMA: args.llama_cpp}
-    args.programs = {name: path for name, path in programs.items() if path}
     return args
 
 
@@ -330,8 +349,9 @@ def main() -> None:
     print_row(header)
     print_row(["---"] * len(header))
     ratios = {}
+    known = workloads(args.reply_tokens, args.prompt_tokens, args.long_tokens, args.held_out, bool(args.draft))
     for name in args.workloads:
-        workload = workloads(args)[name]
+        workload = known[name]
         results = measure(workload, args)
         (ours,) = results[GALLOP].values()
         accepted = ", ".join(f"{source} {count}" for source, count in ours.accepted.items())
