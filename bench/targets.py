@@ -69,8 +69,8 @@ def own_work(flags: str, **sampling: float) -> Work:
 
 def real_text(name: str, held_out: bool) -> Work:
     workload = workloads(reply_tokens=150, held_out=held_out)[name]
-    ik, llama = (IK_SUFFIX, LLAMA_NGRAM) if name == "rewrite" else (IK_DRAFT, "")
-    return work(REAL, workload, [ik], None if held_out else [llama])
+    ik, llama = ([IK_SUFFIX, IK_DRAFT], LLAMA_NGRAM) if name == "rewrite" else ([IK_DRAFT], "")
+    return work(REAL, workload, ik, None if held_out else [llama])
 
 
 BRIEF = workloads(reply_tokens=48)
@@ -80,7 +80,7 @@ WORK = {
     **{name: real_text(name, held_out=False) for name in REAL_TEXT},
     **{f"new-{name}": real_text(name, held_out=True) for name in REAL_TEXT},
     "prompt": work(HYBRID, BRIEF["prompt"], [IK_BEST, ""], [""]),
-    "short-prompt": work(REAL, LONGER["prompt"], [IK_BEST], [""]),
+    "short-prompt": work(REAL, LONGER["prompt"], [IK_BEST, ""], [""]),
     "ternary-plain": work(TERNARY, BRIEF["plain"], llama=[""]),
     "ternary-mtp": work(TERNARY, workloads(reply_tokens=96)["mtp"], llama=[""]),
     "ternary-prompt": work(TERNARY, BRIEF["prompt"], llama=[""]),
