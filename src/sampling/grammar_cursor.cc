@@ -14,8 +14,9 @@ namespace gallop {
 namespace {
 
 constexpr size_t kMaxForcedBytes = 64;
-// A place in the grammar is too wide to search if it allows this many first bytes, or takes this many steps.
-constexpr size_t kWideFirstBytes = 48;
+// A search gives up where many bytes may follow a prefix that many tokens share, or when it has taken too many steps.
+constexpr size_t kManyBytes = 48;
+constexpr size_t kManyTokens = 1500;
 constexpr int kMaxSearchSteps = 20'000;
 
 // Up to `most` of the bytes that may come next.
@@ -42,17 +43,19 @@ struct TokenSearch {
 
   // The matcher has read the `depth` bytes that `entries` share.
   void visit(std::span<const Entry> entries, size_t depth) {
+    if (entries.size() > kManyTokens && next_bytes(matcher, kManyBytes).size() == kManyBytes) steps_left = -1;
     for (; !entries.empty() && entries.front().second.size() == depth; entries = entries.subspan(1)) {
       mark(entries.front().first);
     }
+    // From the back, so that letters come before punctuation, and a search that will give up does so early.
     while (!entries.empty() && steps_left-- > 0) {
-      const char byte = entries.front().second[depth];
-      const auto end = std::ranges::partition_point(entries, [&](const Entry& e) { return e.second[depth] == byte; });
+      const char byte = entries.back().second[depth];
+      const auto first = std::ranges::partition_point(entries, [&](const Entry& e) { return e.second[depth] != byte; });
       if (matcher.AcceptString({byte})) {
-        visit({entries.begin(), end}, depth + 1);
+        visit({first, entries.end()}, depth + 1);
         matcher.Rollback();
       }
-      entries = {end, entries.end()};
+      entries = {entries.begin(), first};
     }
   }
 };
@@ -108,7 +111,7 @@ std::span<const uint32_t> GrammarCursor::mask() {
 // The first time that XGrammar masks at a place, it goes through the whole grammar, which takes 15 ms with many tools.
 // A call's markup is made of narrow places that are each seen once.
 bool GrammarCursor::mask_by_search() {
-  if (!grammar_->reads_only_text || next_bytes(*matcher_, kWideFirstBytes).size() == kWideFirstBytes) return false;
+  if (!grammar_->reads_only_text) return false;
   TokenSearch search = {.matcher = *matcher_, .mask = mask_};
   search.visit(grammar_->compiled.GetTokenizerInfo().GetSortedDecodedVocab(), 0);
   if (matcher_->IsCompleted()) {

@@ -27,10 +27,11 @@ std::string regex(Rules& rules, std::string_view pattern) {
   return rules.add(std::format("Regex({})", literal(pattern)));
 }
 
-// One class for each width in UTF-8, since in a regular expression a class that spans two admits overlong forms.
-std::string string_character() {
-  return std::format("([ !#-\\[\\]-\x7f]|[\u0080-\u07ff]|[\u0800-\ud7ff]|[\ue000-\uffff]|[\U00010000-\U0010ffff]|{})",
-                     kEscape);
+// Not one regular expression, since there a negated class admits overlong UTF-8.
+std::string string_end(Rules& rules) {
+  return rules.once("string end", [&] {
+    return std::format("{0}* {1} | {0}* {2} {3}", kUnescaped, kQuote, regex(rules, kEscape), string_end(rules));
+  });
 }
 
 std::string pair(Rules& rules, const std::string& key, const std::string& value) {
@@ -50,7 +51,7 @@ JsonRules::JsonRules(Rules& rules, const Json& root, KeyOrder order)
       id_(rules.fresh_name()),
       space_(regex(rules, kSpace)),
       comma_(rules.add(std::format(R"("," {})", space_))),
-      string_end_(regex(rules, string_character() + "*\"")) {}
+      string_end_(string_end(rules)) {}
 
 std::string JsonRules::value(const Json& schema) {
   if (!schema.is_object() || depth_ >= kMaxValueDepth || !rules_.can_afford(0)) return any_value();
@@ -150,7 +151,8 @@ std::string JsonRules::string(const FlatSchema& schema) {
   const std::optional<size_t> most = count_keyword(schema, "maxLength");
   if (least == 0 && !most) return std::format("{} {}", kQuote, string_end_);
   if (most == 0) return literal("\"\"");
-  const std::string counted = repeat(regex(rules_, string_character()), least, most.value_or(least));
+  const std::string character = rules_.add(std::format("{} | {}", kUnescaped, regex(rules_, kEscape)));
+  const std::string counted = repeat(character, least, most.value_or(least));
   if (!most) return std::format("{} {} {}", kQuote, counted, string_end_);
   // The first choice adds no text, but XGrammar has quick masks for it.
   return std::format("{0} ({1}{{{2},{3}}} {0} | {4} {0})", kQuote, kUnescaped, std::min(least, *most), *most, counted);
