@@ -115,11 +115,13 @@ def test_completions(client, server):
     assert whole.choices[0].text.startswith(" 5, 6")
     assert whole.choices[0].text == "".join(chunk.choices[0].text for chunk in chunks) == complete(server)["content"]
     assert whole.choices[0].finish_reason == chunks[-1].choices[0].finish_reason == "length"
+    assert chunks[-1].usage.total_tokens == whole.usage.total_tokens
 
 
 def test_native_completion(server, tokenizer):
     whole = complete(server, return_tokens=True)
     assert tokenizer.decode(whole["tokens"]) == whole["content"]
+    assert whole["prompt"] == COUNTING
     assert (whole["stop"], whole["stop_type"], whole["truncated"]) == (True, "limit", False)
     assert (whole["tokens_evaluated"], whole["tokens_predicted"]) == (len(tokenizer.encode(COUNTING)), 12)
 

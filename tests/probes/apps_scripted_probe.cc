@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 #include <nlohmann/json.hpp>
 #include <random>
 #include <sstream>
@@ -106,8 +107,8 @@ class Script {
 // Lets a real runtime keep the state, follows which tokens that stands for, and replaces the logits.
 class ScriptedRuntime final : public Runtime {
  public:
-  ScriptedRuntime(std::unique_ptr<Runtime> real, const EngineOptions& options)
-      : real_(std::move(real)), script_(options.model), sequences_(options.slots) {}
+  ScriptedRuntime(std::unique_ptr<Runtime> real, size_t vocabulary, const EngineOptions& options)
+      : real_(std::move(real)), vocabulary_(vocabulary), script_(options.model), sequences_(options.slots) {}
 
   bool takes_forks() const override { return real_->takes_forks(); }
   std::vector<std::string> describe() const override { return real_->describe(); }
@@ -115,11 +116,11 @@ class ScriptedRuntime final : public Runtime {
 
   Logits verify(std::span<const Branch> branches) override {
     script_.begin_pass();
-    const size_t vocabulary = real_->verify(branches).vocabulary;
+    real_->verify(branches);
     size_t used = 0;
     const auto add_row = [&](std::span<const Token> tokens) {
-      logits_.resize(std::max(logits_.size(), used += vocabulary));
-      script_.score(tokens, std::span(logits_).subspan(used - vocabulary, vocabulary));
+      logits_.resize(std::max(logits_.size(), used += vocabulary_));
+      script_.score(tokens, std::span(logits_).subspan(used - vocabulary_, vocabulary_));
     };
     for (const Branch& branch : branches) {
       auto& [tokens, drafts] = sequences_[branch.sequence];
@@ -135,7 +136,7 @@ class ScriptedRuntime final : public Runtime {
         tokens.resize(committed);
       }
     }
-    return {logits_.data(), vocabulary};
+    return {logits_.data(), vocabulary_};
   }
 
   void commit(int sequence, std::span<const int> path) override {
@@ -167,6 +168,7 @@ class ScriptedRuntime final : public Runtime {
   };
 
   std::unique_ptr<Runtime> real_;
+  size_t vocabulary_;
   Script script_;
   std::vector<Sequence> sequences_;
   std::vector<float> logits_;
@@ -230,14 +232,20 @@ void write_model(const std::filesystem::path& vocabulary, const std::filesystem:
 int thread_count(const EngineOptions& /*options*/) { return 1; }
 
 std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& options, int context_size, ThreadPool& pool,
-                                      decltype(RuntimeOptions::on_op) /*on_op*/) {
-  return std::make_unique<ScriptedRuntime>(make_cpu_runtime(std::move(program), {options.slots, context_size}, pool),
-                                           options);
+                                      decltype(RuntimeOptions::on_op) on_op) {
+  const size_t vocabulary = program.logits.width;
+  detach_head(program);  // It would be most of the cost of a row.
+  auto real = make_cpu_runtime(std::move(program),
+                               {.sequences = options.slots, .context = context_size, .on_op = std::move(on_op)}, pool);
+  return std::make_unique<ScriptedRuntime>(std::move(real), vocabulary, options);
 }
 
 }  // namespace gallop
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 4 || std::string_view(argv[1]) != "write") return gallop::run_command_line({argv + 1, argv + argc});
   gallop::write_model(argv[2], argv[3]);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

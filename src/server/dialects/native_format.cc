@@ -37,6 +37,7 @@ class NativeFormat final : public ReplyFormat {
         seed_(submission.request.sampling.seed),
         choices_per_prompt_(submission.choices_per_prompt),
         return_tokens_(field<bool>(fields, "return_tokens").value_or(false)) {
+    for (const std::vector<Token>& prompt : submission.prompts) prompts_.push_back(model.tokenizer().decode(prompt));
     if (const Json* paths = find_field(fields, "response_fields")) {
       for (const Json& path : as_array(*paths, "response_fields")) {
         wanted_fields_.push_back(as<std::string>(path, "response_fields"));
@@ -85,6 +86,7 @@ class NativeFormat final : public ReplyFormat {
     json.update({{"stop", true},
                  {"id_slot", ending.slot},
                  {"model", model_name_},
+                 {"prompt", prompts_[delta.choice / choices_per_prompt_]},
                  {"stop_type", stop_type(*delta.finish)},
                  {"stopping_word", ending.reason == StopReason::kStopString ? ending.detail : ""},
                  {"truncated", ending.reason == StopReason::kLength && stats.reply_tokens != max_tokens_},
@@ -98,6 +100,7 @@ class NativeFormat final : public ReplyFormat {
   std::string model_name_;
   TokenDetails details_;
   Json settings_;
+  std::vector<std::string> prompts_;
   std::optional<int> max_tokens_;
   uint64_t seed_;
   int choices_per_prompt_;

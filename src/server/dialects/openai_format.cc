@@ -51,9 +51,9 @@ class OpenAiFormat : public ReplyFormat {
     if (parts.empty() && !(extra.empty() && chances.empty())) parts.push_back(empty_choice());
     if (!chances.empty()) parts.back()["logprobs"] = logprobs(std::move(chances), delta.choice);
     std::string text;
-    for (Json& part : parts) {
+    for (size_t left = parts.size(); Json& part : parts) {
       Json json = chunk(std::move(part), delta.choice);
-      if (&part == &parts.back()) json.update(extra);
+      if (--left == 0) json.update(extra);
       text += data_event(to_text(json));
     }
     return delta.finish ? text + closing(delta) : text;
@@ -69,6 +69,7 @@ class OpenAiFormat : public ReplyFormat {
   virtual std::vector<Json> chunk_choices(const Delta& delta) = 0;
   virtual Json empty_choice() const = 0;
   virtual Json logprobs(Json chances, int choice) = 0;
+  virtual bool streams_usage_unasked() const { return false; }
 
   int choices_per_prompt() const { return choices_per_prompt_; }
 
@@ -111,8 +112,8 @@ class OpenAiFormat : public ReplyFormat {
     if (delta.last && include_usage_) {
       text = data_event(to_text(last));
       last = header_;
-      last["usage"] = usage();
     }
+    if (delta.last && (include_usage_ || streams_usage_unasked())) last["usage"] = usage();
     last["timings"] = timings_json(delta.update.stats);
     return text + data_event(to_text(last)) + (delta.last ? data_event("[DONE]") : "");
   }
@@ -135,6 +136,7 @@ class CompletionFormat final : public OpenAiFormat {
 
   Json whole_choice(const Delta& delta) override { return with_text(delta.update.text); }
   Json empty_choice() const override { return with_text(""); }
+  bool streams_usage_unasked() const override { return true; }  // As llama-server does.
 
   std::vector<Json> chunk_choices(const Delta& delta) override {
     std::vector<Json> parts;

@@ -80,13 +80,16 @@ class ResponsesFormat final : public BlockFormat {
   }
 
   // Codex takes `response.incomplete` for a broken connection, so only the status tells of a limit.
-  void end(const Delta& last) override { send("completed", {{"response", body(last)}}); }
+  void end(const Delta& last) override {
+    send("completed", {{"response", body(last)}, {"timings", timings_json(last.update.stats)}});
+  }
 
   Json body(const Delta& last) const override {
     const Stats& stats = last.update.stats;
     Json response = envelope_;
     response["status"] = last.finish == Finish::kLength ? "incomplete" : "completed";
     if (last.finish == Finish::kLength) response["incomplete_details"]["reason"] = "max_output_tokens";
+    response["completed_at"] = unix_time();
     int64_t reasoning_tokens = 0;
     for (const Block& block : blocks()) {
       response["output"].push_back(final_item(block));
@@ -152,7 +155,7 @@ class ResponsesFormat final : public BlockFormat {
 
   Json part_json(const Block& block) const {
     Json part = {{"type", names(block).text}, {"text", block.text}};
-    if (block.kind == kText) part["annotations"] = Json::array();
+    if (block.kind == kText) part.update({{"annotations", Json::array()}, {"logprobs", Json::array()}});
     return part;
   }
 
