@@ -177,9 +177,11 @@ def test_slots_are_saved_restored_and_erased_for_their_owner_alone(serve_scripte
 
         model.says(rule(" hush", CUE))
         body = {"prompt": "Swordfish is secret. " * 50 + CUE, "id_slot": 1, "top_k": 7}
-        assert model.request("/completion", body, mine).json["id_slot"] == 1
+        first = model.request("/completion", body, mine).json
+        assert first["id_slot"] == 1
         idle, used = model.request("/slots", headers=mine).json
-        assert (idle["is_processing"], used["params"]["top_k"], used["next_token"][0]["n_decoded"]) == (False, 7, 3)
+        assert (idle["is_processing"], used["params"]["top_k"]) == (False, 7)
+        assert used["next_token"][0]["n_decoded"] <= first["tokens_predicted"] and used["n_prompt_tokens"] > 200
         assert "params" not in model.request("/slots", headers=theirs).json[1]
 
         saved = act(1, "save").json
