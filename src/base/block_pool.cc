@@ -29,12 +29,13 @@ class BlockPool::Shelves {
 
   size_t blocks_in_use() const { return in_use_; }
 
-  std::byte* take() {
+  std::byte* take(bool zeroed) {
     const std::lock_guard lock(mutex_);
     if (spare_.empty() && unused_.empty()) add_slab();
     std::vector<std::byte*>& shelf = spare_.empty() ? unused_ : spare_;
     std::byte* const block = shelf.back();
     shelf.pop_back();
+    if (zeroed && &shelf == &spare_) std::fill_n(block, stride_, std::byte{0});
     ++in_use_;
     return block;
   }
@@ -67,13 +68,15 @@ BlockPool::BlockPool(size_t block_bytes)
 
 size_t BlockPool::bytes_in_use() const { return shelves_->blocks_in_use() * block_bytes_; }
 
-SharedBlock BlockPool::take() const {
-  return {shelves_->take(), [shelves = shelves_](std::byte* block) { shelves->put_back(block); },
+SharedBlock BlockPool::take() const { return share(shelves_->take(/*zeroed=*/true)); }
+
+SharedBlock BlockPool::share(std::byte* block) const {
+  return {block, [shelves = shelves_](std::byte* freed) { shelves->put_back(freed); },
           std::pmr::polymorphic_allocator<>(count_memory())};
 }
 
 SharedBlock BlockPool::copy_of(const std::byte* bytes) const {
-  SharedBlock block = take();
+  SharedBlock block = share(shelves_->take(/*zeroed=*/false));
   std::copy_n(bytes, block_bytes_, block.get());
   return block;
 }

@@ -16,12 +16,14 @@ class BlockPool {
   size_t block_bytes() const { return block_bytes_; }
   size_t bytes_in_use() const;
 
-  // It holds zeros, or what a block of this pool held before.
+  // It holds zeros, so that nothing of its last use can end up in a file.
   SharedBlock take() const;
   SharedBlock copy_of(const std::byte* bytes) const;
 
  private:
   class Shelves;
+
+  SharedBlock share(std::byte* block) const;
 
   size_t block_bytes_;
   std::shared_ptr<Shelves> shelves_;

@@ -89,10 +89,15 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
   proposals_.clear();
   Load load{.replies = static_cast<int>(std::ranges::count_if(slots, &Slot::is_replying))};
   int prompt_rows = std::min(kMaxPassRows - load.replies, load.replies > 0 ? kSharedPromptRows : kMaxPassRows);
+  // Prompts are read in turn, but the shortest may take half the rows, so as not to wait minutes for a long one.
+  const Slot* shortest = std::ranges::min(
+      slots, {}, [](const Slot* slot) { return std::pair(slot->is_replying(), slot->unread().size()); });
+  const int reserved = shortest->is_replying() ? 0 : std::min(shortest->readable(), prompt_rows / 2);
+  prompt_rows -= reserved;
   for (Slot* slot : slots) {
     Job& job = *slot->job;
-    const auto stop = slot->marks.empty() ? job.context().size() : *slot->marks.begin();
-    const int rows = slot->is_replying() ? 1 : std::min<int>(prompt_rows, stop - slot->cached.size());
+    if (slot == shortest) prompt_rows += reserved;
+    const int rows = slot->is_replying() ? 1 : std::min(prompt_rows, slot->readable());
     if (rows == 0) continue;
     if (!slot->is_replying()) prompt_rows -= rows;
     load.rows += rows;

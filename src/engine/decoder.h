@@ -26,6 +26,8 @@ struct Slot {
 
   std::span<const Token> text() const { return job ? job->context() : last_text; }
   std::span<const Token> unread() const { return job->context().subspan(cached.size()); }
+  // The most of the unread tokens that one pass may take.
+  int readable() const { return static_cast<int>(marks.empty() ? unread().size() : *marks.begin() - cached.size()); }
   bool is_replying() const { return job->stats().reply_tokens > 0 && unread().size() == 1; }
 };
 

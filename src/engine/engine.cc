@@ -154,10 +154,13 @@ SlotFile Engine::save_slot(int slot, int owner, const std::filesystem::path& fil
 }
 
 SlotFile Engine::restore_slot(int slot, int owner, const std::filesystem::path& file) {
-  // They are read before the cache can make room for them, so they get only a part of its memory.
+  // One file should not push everything else out of the cache.
+  const CacheLimits& cache = parts_->plan.cache;
   const size_t state = std::max<size_t>(1, parts_->runtime->memory().states.block_bytes());
-  const size_t checkpoints = std::max<size_t>(2, parts_->plan.cache.spare_bytes / state / 4);
-  const std::vector lineage = read_slot_file(file, parts_->part_kinds(), {owner, info().context_size, checkpoints});
+  const size_t checkpoints = std::max<size_t>(2, std::min<size_t>(cache.checkpoints, cache.spare_bytes / state) / 2);
+  const auto make_room = std::bind_front(&Scheduler::make_cache_room, &parts_->scheduler, slot);
+  const std::vector lineage =
+      read_slot_file(file, parts_->part_kinds(), {owner, info().context_size, checkpoints, make_room});
   parts_->scheduler.adopt(slot, lineage);
   return {lineage.empty() ? 0 : lineage.back()->length(), static_cast<int64_t>(std::filesystem::file_size(file))};
 }

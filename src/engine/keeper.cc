@@ -32,9 +32,11 @@ void Keeper::resume(Slot& slot) {
   cache_.tick();
   const int own = cache_.rewinds() || slot.observed == std::ssize(slot.cached) ? slot.observed : 0;
   PrefixCache::Match match = cache_.find(wanted);
-  if (SharedCheckpoint stored = folder_ ? folder_->load(wanted, std::max(own, match.usable)) : nullptr) {
+  const int known = std::max(own, match.usable);
+  const auto make_room_for = [&](int tokens) { cache_.make_room(1, tokens - known); };
+  if (SharedCheckpoint stored = folder_ ? folder_->load(wanted, known, make_room_for) : nullptr) {
     cache_.add(stored);
-    match.usable = usable_prefix(stored->tokens, wanted.text, cache_.rewinds());
+    match.usable = stored->length();
     match.checkpoint = std::move(stored);
   }
   if (match.usable > own) {
@@ -60,7 +62,7 @@ void Keeper::note_step(Slot& slot) {
   // The first message is the system's, with which the next conversation will begin too.
   if (slot.marks.erase(read) > 0)
     save(slot, !slot.job->message_starts().empty() && slot.job->message_starts().front() == read);
-  cache_.trim();
+  cache_.make_room(0);
 }
 
 void Keeper::keep(Slot& slot) {
@@ -72,7 +74,7 @@ void Keeper::keep(Slot& slot) {
 }
 
 void Keeper::save(Slot& slot, bool lasting) {
-  if (!cache_.make_room()) return;
+  if (!cache_.make_room(1)) return;
   auto checkpoint = std::make_shared<const Checkpoint>(decoder_.save(slot));
   if (checkpoint->tokens.empty()) return;
   const std::weak_ptr kept = checkpoint;

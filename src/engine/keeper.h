@@ -30,6 +30,7 @@ class Keeper {
 
   // The checkpoints on the way to an idle slot's text, shortest first.
   std::vector<SharedCheckpoint> lineage(Slot& slot);
+  void make_room(int checkpoints, int tokens) { cache_.make_room(checkpoints, tokens); }
   void adopt(Slot& slot, std::span<const SharedCheckpoint> lineage);
 
  private:

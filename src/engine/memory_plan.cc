@@ -31,11 +31,12 @@ struct CacheWish {
 
 CacheWish cache_wish(const EngineOptions& options, size_t state) {
   const auto [ram_mib, checkpoints] = std::pair(options.cache.ram_mib, options.cache.checkpoints);
-  const size_t own = state * (checkpoints ? size_t{1} * *checkpoints * options.slots : std::max(4, 2 * options.slots));
-  if (!ram_mib) return {own, std::max(own, kDefaultCacheBytes)};
-  if (*ram_mib < 0) return {own, std::numeric_limits<size_t>::max()};
-  const size_t least = std::max(own, *ram_mib * kMiB);
-  return {least, *ram_mib > 0 || checkpoints ? least : state * kDefaultCheckpoints * options.slots};
+  const size_t allowed = state * checkpoints.value_or(kDefaultCheckpoints) * options.slots;
+  const size_t least = std::min(allowed, state * std::max(4, 2 * options.slots));
+  if (!ram_mib) return {least, std::max(least, kDefaultCacheBytes)};
+  if (*ram_mib < 0) return {least, std::numeric_limits<size_t>::max()};
+  if (*ram_mib == 0) return {least, checkpoints ? allowed : std::max(least, std::min(allowed, kDefaultCacheBytes))};
+  return {std::max(least, *ram_mib * kMiB), std::max(least, *ram_mib * kMiB)};
 }
 
 int choose_context(const EngineOptions& options, int trained, size_t room, size_t token_bytes) {
@@ -55,6 +56,8 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
                        const Footprint& drafters, size_t memory) {
   Footprint all = target;
   all += drafters;
+  // ggml has a pool of its own, besides the pages that checkpoints hold. On its CPU device that is the same memory.
+  const size_t pool_token = options.device == "CPU" ? target.token : 0;
   const size_t weights = resident_weights(target, memory);
   const size_t drafter_weights = drafters.weights + drafters.experts;
   const size_t buffers = all.buffers + kProgramBytes + options.slots * (all.state + all.tape);
@@ -65,13 +68,14 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
 
   const CacheWish wish = cache_wish(options, all.state);
   const size_t cache_share = std::clamp(free / 4, wish.least, wish.most);
-  MemoryPlan plan{choose_context(options, trained_context, minus(free, cache_share), all.token)};
+  MemoryPlan plan{choose_context(options, trained_context, minus(free, cache_share), all.token + pool_token)};
   plan.cache = {all.token * plan.context + slack,
-                std::clamp(minus(free, all.token * plan.context), wish.least, wish.most)};
+                std::clamp(minus(free, (all.token + pool_token) * plan.context), wish.least, wish.most)};
   if (all.state > 0 && options.cache.checkpoints) {
     plan.cache.checkpoints = std::min<int64_t>(kMostCheckpoints, int64_t{*options.cache.checkpoints} * options.slots);
   }
-  plan.bytes = weights + drafter_weights + buffers + plan.cache.context_bytes + plan.cache.spare_bytes;
+  const size_t context_bytes = plan.cache.context_bytes + pool_token * plan.context;
+  plan.bytes = weights + drafter_weights + buffers + context_bytes + plan.cache.spare_bytes;
 
   const std::string checkpoints =
       all.state == 0 ? ""
@@ -81,12 +85,12 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
   plan.summary = std::format(
       "up to {} of {}: weights {}, drafters {}, slots and buffers {}, context of {} tokens {}, prompt cache {}{}",
       format_bytes(plan.bytes), format_bytes(memory), format_bytes(weights), format_bytes(drafter_weights),
-      format_bytes(buffers), plan.context, format_bytes(plan.cache.context_bytes), format_bytes(plan.cache.spare_bytes),
+      format_bytes(buffers), plan.context, format_bytes(context_bytes), format_bytes(plan.cache.spare_bytes),
       checkpoints);
   if (plan.bytes <= memory) return plan;
   if (options.fit.enabled) {
     fail(
-        "this needs more memory than there is, {}. Lower -c, -np, --cache-ram or --ctx-checkpoints, quantise the cache "
+        "this needs more memory than there is, {}. Lower -c, -np or --cache-ram, quantise the cache "
         "with -ctk q8_0 -ctv q8_0, or take the risk with --fit off",
         plan.summary);
   }

@@ -63,6 +63,10 @@ std::vector<SharedCheckpoint> Scheduler::lineage(int slot, int owner) {
   return found;
 }
 
+void Scheduler::make_cache_room(int slot, int checkpoints, int tokens) {
+  when_idle(slot, [&](const Slot&) { keeper_.make_room(checkpoints, tokens); });
+}
+
 void Scheduler::adopt(int slot, std::span<const SharedCheckpoint> lineage) {
   when_idle(slot, [&](Slot& idle) {
     const int tokens = lineage.empty() ? 0 : lineage.back()->length();

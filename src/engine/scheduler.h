@@ -26,6 +26,7 @@ class Scheduler {
   void submit(std::unique_ptr<Job> job);
   // They wait until the slot is idle. That of another owner counts as empty.
   std::vector<SharedCheckpoint> lineage(int slot, int owner);
+  void make_cache_room(int slot, int checkpoints, int tokens);
   void adopt(int slot, std::span<const SharedCheckpoint> lineage);
   int erase(int slot, int owner);
 

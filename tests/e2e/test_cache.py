@@ -62,6 +62,19 @@ def test_a_cached_reply_equals_a_fresh_one(serve, flags):
         assert cached(server, system + first[:100] + first) == 251
 
 
+def test_a_conversation_outlasts_a_long_task_elsewhere(serve):
+    def converse(seed, turns, length):
+        prompt = ""
+        for turn in range(turns):
+            complete(server, prompt := prompt + letters(f"{seed} {turn}", length) + END, n_predict=1)
+        return prompt
+
+    with serve(*HYBRID, "-np", 1, "--ctx-checkpoints", 32) as server:
+        main = converse(1, 7, 700)
+        converse(2, 50, 30)
+        assert cached(server, main + "more") == 7 * 701 - 1
+
+
 def test_the_ggml_backend_resumes_too(serve):
     text = max(PROMPTS_AND_REPLIES, key=len)
     with serve(*HYBRID, "-np", 1, "--device", "CPU") as server:
@@ -159,6 +172,21 @@ class TestFolder:
         with serve(*flags) as server:
             assert (cached(server, letters(19, 150)), cached(server, letters(3, 150))) == (142, 0)
 
+    def test_a_system_turn_that_memory_serves_stays_on_disk(self, serve, folder):
+        flags = [*HYBRID, "--cache-dir", folder, "--cache-dir-size", 2]
+        with serve(*flags) as server:
+            for seed in range(40):
+                complete(server, letters(5, 200) + END + letters(seed, 100))
+        with serve(*flags) as server:
+            assert cached(server, letters(5, 200) + END + letters(99, 100)) == 201
+
+    def test_a_plain_model_reads_just_the_part_that_it_needs(self, serve, converted, tmp_path):
+        flags = ["-m", converted("Q8_0"), "-c", 512, "--cache-dir", tmp_path]
+        with serve(*flags) as server:
+            complete(server, list(range(100, 250)), n_predict=1)
+        with serve(*flags) as server:
+            assert cached(server, [*range(100, 170), 9, 9], n_predict=2) == 70
+
     def test_a_second_server_is_refused(self, serve, gallop, folder):
         with serve(*HYBRID, "--cache-dir", folder):
             command = [gallop, "-m", MODEL, "--port", "0", "--cache-dir", folder]
@@ -206,6 +234,9 @@ class TestSlotFiles:
             assert self.act(server, "save", key="two").json["n_saved"] == 0
             assert self.act(server, "save", key="one").status == 200
             assert "another API key" in self.act(server, "restore", key="two").text
+            complete(server, "abc", "two", id_slot=1)
+            assert "another API key" in self.act(server, "save", 1, key="two").text
+            assert "slot is empty" in self.act(server, "save", 2, key="one").text
             whole = (tmp_path / "a.bin").read_bytes()
             for data, cause in [
                 (whole[:-100], "truncated"),

@@ -119,6 +119,7 @@ class GgmlRuntime final : public Runtime {
   }
 
   void restore(int sequence, const Snapshot& snapshot) override {
+    keep_mirrors(sequence, snapshot.length);
     const auto held = std::ranges::mismatch(mirrors_[sequence], snapshot.pages).in2 - snapshot.pages.begin();
     sequences_.refill(sequence, static_cast<int>(held) * kPageTokens, snapshot.length);
     const std::span cells = sequences_.settled(sequence);

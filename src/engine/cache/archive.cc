@@ -73,6 +73,13 @@ std::vector<std::string> StoredCheckpoint::blocks() const {
   return digests;
 }
 
+void StoredCheckpoint::shorten(int length) {
+  tokens.resize(length);
+  parts.front().length = length;
+  parts.front().pages.resize(divide_up(length, kPageTokens));
+  std::erase_if(parts, [&](const StoredPart& part) { return part.length > length; });
+}
+
 Archive parse_archive(std::span<const std::byte> file) {
   if (!as_text(file).starts_with(kArchiveMagic)) fail("it is not one of Gallop's cache files");
   ByteReader reader(file.subspan(kArchiveMagic.size()));

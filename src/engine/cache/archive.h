@@ -35,6 +35,8 @@ struct StoredCheckpoint {
 
   // The digest of each page and state.
   std::vector<std::string> blocks() const;
+  // Below its own length, only for a state that rewinds. The part of a drafter that has read further is dropped.
+  void shorten(int length);
 };
 
 struct Archive {

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/mapped_file.h"
 #include "base/text.h"
+#include "engine/cache/marks.h"
 #include "engine/cache/prefix_cache.h"
 #include "weights/digest.h"
 
@@ -97,8 +98,13 @@ bool CacheFolder::matches(const Record& record, int owner) const {
   return record.stored.owner == owner && record.stored.parts.front().identity == kinds_.front().identity;
 }
 
-SharedCheckpoint CacheFolder::load(Wanted wanted, int known) {
+bool CacheFolder::leads_to(const Record& record, Wanted text) const {
+  return matches(record, text.owner) && is_prefix(record.stored.tokens, text.text);
+}
+
+SharedCheckpoint CacheFolder::load(Wanted wanted, int known, const std::function<void(int)>& make_room) {
   while (const std::optional<Record> record = best_record(wanted, known)) {
+    make_room(static_cast<int>(record->stored.tokens.size()));
     try {
       return std::make_shared<const Checkpoint>(
           from_stored(record->stored, kinds_, std::bind_front(&CacheFolder::load_block, this)));
@@ -118,16 +124,30 @@ std::optional<CacheFolder::Record> CacheFolder::best_record(Wanted wanted, int k
     return matches(record, wanted.owner) ? usable_prefix(record.stored.tokens, wanted.text, rewinds) : 0;
   };
   const auto best = std::ranges::max_element(records_, {}, usable);
-  // Reading a long text for the sake of a few of its tokens would be slower than computing them.
+  const int length = best == records_.end() ? 0 : usable(*best);
+  if (length == 0) return std::nullopt;
+  touch(best);  // Even if memory serves this request.
+  // Reading a long text for the sake of its last few tokens would be slower than computing them.
   constexpr int kReadsForOneComputed = 64;
-  if (best == records_.end() ||
-      (usable(*best) - known) * int64_t{kReadsForOneComputed} < std::ssize(best->stored.tokens)) {
-    return std::nullopt;
-  }
-  records_.splice(records_.end(), records_, best);
+  if (length - known < std::max(kLeastCheckpointGap, length / kReadsForOneComputed)) return std::nullopt;
+  Record record = *best;
+  record.stored.shorten(length);
+  return record;
+}
+
+void CacheFolder::touch(std::list<Record>::iterator record) {
+  records_.splice(records_.end(), records_, record);
   std::error_code ignored;
-  fs::last_write_time(best->path, fs::file_time_type::clock::now(), ignored);
-  return *best;
+  fs::last_write_time(record->path, fs::file_time_type::clock::now(), ignored);
+}
+
+// That is the system's turn, which is never read while the server runs, and is the first thing wanted after a restart.
+void CacheFolder::touch_beginning(Wanted text) {
+  const auto length = [&](const Record& each) {
+    return leads_to(each, text) ? each.stored.tokens.size() : text.text.size();
+  };
+  const auto shortest = std::ranges::min_element(records_, {}, length);
+  if (shortest != records_.end() && length(*shortest) < text.text.size()) touch(shortest);
 }
 
 SharedBlock CacheFolder::load_block(const std::string& digest, const BlockPool& pool) {
@@ -150,8 +170,8 @@ SharedBlock CacheFolder::load_block(const std::string& digest, const BlockPool& 
 
 void CacheFolder::forget_prefixes(Wanted wanted) {
   const std::lock_guard lock(mutex_);
-  remove_if(
-      [&](const Record& each) { return matches(each, wanted.owner) && is_prefix(each.stored.tokens, wanted.text); });
+  if (writing_ && writing_->owner == wanted.owner && is_prefix(writing_->tokens, wanted.text)) writing_ = nullptr;
+  remove_if([&](const Record& each) { return leads_to(each, wanted); });
 }
 
 void CacheFolder::offer(std::weak_ptr<const Checkpoint> checkpoint) {
@@ -164,8 +184,9 @@ void CacheFolder::offer(std::weak_ptr<const Checkpoint> checkpoint) {
 void CacheFolder::write_offers(const std::stop_token& stop) {
   for (bool warned = false;;) {
     std::unique_lock lock(mutex_);
+    writing_ = nullptr;
     if (!offered_.wait(lock, stop, [&] { return !offers_.empty(); })) return;
-    const SharedCheckpoint checkpoint = offers_.front().lock();
+    const SharedCheckpoint checkpoint = writing_ = offers_.front().lock();
     offers_.pop_front();
     std::erase_if(digests_, [](const auto& each) { return each.first.expired(); });
     lock.unlock();
@@ -197,6 +218,7 @@ void CacheFolder::write(const Checkpoint& checkpoint) {
     bytes_ += content.second;
   }
   for (const std::string& digest : digests) ++blocks_[digest].users;
+  touch_beginning({checkpoint.owner, checkpoint.tokens});
   evict_for(head.size());
   lock.unlock();
   try {
@@ -209,9 +231,13 @@ void CacheFolder::write(const Checkpoint& checkpoint) {
     throw;
   }
   lock.lock();
+  if (!writing_) {
+    remove_file(path);
+    return release(digests);
+  }
   remove_if([&](const Record& each) {
     const bool is_superseded = kinds_.front().memory->rewinds() || each.stored.tokens.size() == stored.tokens.size();
-    return is_superseded && matches(each, stored.owner) && is_prefix(each.stored.tokens, stored.tokens);
+    return is_superseded && leads_to(each, {stored.owner, stored.tokens});
   });
   add_record(path, std::move(stored), head.size());
 }

@@ -22,8 +22,9 @@ class CacheFolder {
 
   // It is written later, if it is still in memory then.
   void offer(std::weak_ptr<const Checkpoint> checkpoint);
-  // The checkpoint that stands for most of the text, if that is more than `known` tokens; else null.
-  SharedCheckpoint load(Wanted wanted, int known);
+  // The longest beginning of the text that it has, if that is well beyond `known` tokens; else null. It calls
+  // `make_room` with that length before it reads.
+  SharedCheckpoint load(Wanted wanted, int known, const std::function<void(int)>& make_room);
   void forget_prefixes(Wanted wanted);
 
  private:
@@ -41,7 +42,10 @@ class CacheFolder {
   void read_index();
   void add_record(const std::filesystem::path& path, StoredCheckpoint stored, size_t bytes);
   bool matches(const Record& record, int owner) const;
+  bool leads_to(const Record& record, Wanted text) const;
   std::optional<Record> best_record(Wanted wanted, int known);
+  void touch(std::list<Record>::iterator record);
+  void touch_beginning(Wanted text);
   SharedBlock load_block(const std::string& digest, const BlockPool& pool);
   void write_offers(const std::stop_token& stop);
   void write(const Checkpoint& checkpoint);
@@ -61,6 +65,7 @@ class CacheFolder {
   std::map<std::weak_ptr<std::byte>, std::string, std::owner_less<>> digests_;  // So that no block is hashed twice.
   size_t bytes_ = 0;
   std::deque<std::weak_ptr<const Checkpoint>> offers_;
+  SharedCheckpoint writing_;  // Null again if it is forgotten meanwhile.
   std::condition_variable_any offered_;
   std::jthread writer_;  // Finishes the offers before it ends.
 };

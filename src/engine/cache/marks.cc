@@ -36,7 +36,8 @@ std::map<int, int> worthy_places(const PromptOutline& prompt) {
   places[prompt.length - kTailTokens] = 2 * kLeastCheckpointGap;
   if (!places.empty() && places.rbegin()->first > prompt.length - kTailTokens)
     places.erase(prompt.length - kTailTokens);
-  places.try_emplace(prompt.parted, 2 * kLeastCheckpointGap);
+  int& gap_at_parting = places.try_emplace(prompt.parted, prompt.length).first->second;
+  gap_at_parting = std::min(gap_at_parting, 2 * kLeastCheckpointGap);
   return places;
 }
 

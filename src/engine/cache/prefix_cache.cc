@@ -1,6 +1,9 @@
 #include "engine/cache/prefix_cache.h"
 
+#include <limits>
 #include <ranges>
+
+#include "base/memory.h"
 
 namespace gallop {
 namespace {
@@ -42,8 +45,6 @@ std::vector<SharedCheckpoint> PrefixCache::prefixes(Wanted wanted) const {
   return found;
 }
 
-bool PrefixCache::make_room() { return evict_for(1); }
-
 void PrefixCache::add(SharedCheckpoint checkpoint, bool lasting) {
   text_bytes_ += text_bytes_of(*checkpoint);
   Entry& added = entries_.emplace_back(std::move(checkpoint), nullptr, now_, lasting);
@@ -57,7 +58,7 @@ void PrefixCache::add(SharedCheckpoint checkpoint, bool lasting) {
   for (Entry* above = added.parent; above != nullptr; above = above->parent) {
     if (above->lasting) above->used = now_;
   }
-  trim();
+  make_room(0);
 }
 
 void PrefixCache::link(Entry& entry) {
@@ -86,26 +87,34 @@ void PrefixCache::forget_prefixes(Wanted wanted) {
   }
 }
 
-bool PrefixCache::has_room_for(int checkpoints) const {
-  size_t pages = text_bytes_;
-  size_t states = 0;
+size_t PrefixCache::page_bytes(int more_tokens) const {
+  size_t bytes = text_bytes_;
   for (const SnapshotMemory* memory : memories_) {
-    pages += memory->pages.bytes_in_use();
-    states += memory->states.bytes_in_use() + checkpoints * memory->states.block_bytes();
+    bytes += memory->pages.bytes_in_use() + divide_up(more_tokens, kPageTokens) * memory->pages.block_bytes();
   }
-  return std::ssize(entries_) + checkpoints <= limits_.checkpoints &&
-         states + std::max(pages, limits_.context_bytes) <= limits_.context_bytes + limits_.spare_bytes;
+  return bytes;
 }
 
-bool PrefixCache::evict_for(int checkpoints) {
-  while (!has_room_for(checkpoints)) {
+bool PrefixCache::has_room_for(int checkpoints, int tokens) const {
+  size_t spare = std::max(page_bytes(tokens), limits_.context_bytes) - limits_.context_bytes;
+  for (const SnapshotMemory* memory : memories_) {
+    spare += memory->states.bytes_in_use() + checkpoints * memory->states.block_bytes();
+  }
+  return std::ssize(entries_) + checkpoints <= limits_.checkpoints && spare <= limits_.spare_bytes;
+}
+
+bool PrefixCache::make_room(int checkpoints, int tokens) {
+  while (!has_room_for(checkpoints, tokens)) {
+    const bool pages_are_short = page_bytes(tokens) > limits_.context_bytes;
     const Entry* victim = nullptr;
-    double least = 0;
+    double least = std::numeric_limits<double>::infinity();
     for (const Entry& entry : entries_) {
       // One that is being written to disk would stay in memory all the same.
       if (entry.checkpoint.use_count() > 1) continue;
-      if (const double own = worth(entry); victim == nullptr || own < least)
-        std::tie(victim, least) = std::pair(&entry, own);
+      if (const double own = worth(entry, pages_are_short); own < least) {
+        victim = &entry;
+        least = own;
+      }
     }
     if (victim == nullptr) return false;
     remove(*victim);
@@ -113,15 +122,15 @@ bool PrefixCache::evict_for(int checkpoints) {
   return true;
 }
 
-// The tokens that it saves for each byte that it alone holds, fading with age. Evicting by this leaves checkpoints
-// dense among the last turns of a conversation, and ever sparser before them.
-double PrefixCache::worth(const Entry& entry) const {
+// The tokens that it saves for each scarce byte that it alone holds, fading with age. Evicting by this leaves
+// checkpoints dense among the last turns of a conversation, and ever sparser before them.
+double PrefixCache::worth(const Entry& entry, bool pages_are_short) const {
   const auto age = static_cast<double>(1 + now_ - entry.used);
   if (rewinds()) return 1 / age;
   size_t bytes = 0;
   for (const auto [part, memory] : std::views::zip(entry.checkpoint->parts, memories_)) {
-    bytes += memory->states.block_bytes() +
-             memory->pages.block_bytes() * std::ranges::count(part.pages, 1, &SharedBlock::use_count);
+    const size_t own_pages = pages_are_short ? std::ranges::count(part.pages, 1, &SharedBlock::use_count) : 0;
+    bytes += memory->states.block_bytes() + own_pages * memory->pages.block_bytes();
   }
   return entry.gap() / (static_cast<double>(bytes) * age * age);
 }

@@ -33,12 +33,10 @@ class PrefixCache {
   // Those whose whole text begins the wanted one, shortest first.
   std::vector<SharedCheckpoint> prefixes(Wanted wanted) const;
 
-  // Evicts until one more checkpoint fits, and returns whether it does.
-  bool make_room();
+  // Evicts until further checkpoints fit, with new pages for `tokens`, and returns whether they do.
+  bool make_room(int checkpoints, int tokens = 0);
   // A checkpoint that is `lasting` stays as young as the newest one that continues it.
   void add(SharedCheckpoint checkpoint, bool lasting = false);
-  // Evicts until the limits hold, as running requests take more pages.
-  void trim() { evict_for(0); }
   void forget_prefixes(Wanted wanted);
   // Checkpoints age by one request.
   void tick() { ++now_; }
@@ -53,9 +51,9 @@ class PrefixCache {
     int gap() const { return checkpoint->length() - (parent ? parent->checkpoint->length() : 0); }
   };
 
-  bool evict_for(int checkpoints);
-  bool has_room_for(int checkpoints) const;
-  double worth(const Entry& entry) const;
+  size_t page_bytes(int more_tokens) const;
+  bool has_room_for(int checkpoints, int tokens) const;
+  double worth(const Entry& entry, bool pages_are_short) const;
   void link(Entry& entry);
   void remove(const Entry& entry);
 

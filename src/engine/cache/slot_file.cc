@@ -7,9 +7,26 @@
 #include "weights/blame.h"
 
 namespace gallop {
+namespace {
+
+void check_replaceable(const std::filesystem::path& path, std::span<const SharedCheckpoint> checkpoints) {
+  std::vector<StoredCheckpoint> old;
+  try {
+    old = parse_archive(MappedFile(path).bytes()).checkpoints;
+  } catch (const Error&) {
+    return;  // There is none, or nothing in it can be restored.
+  }
+  if (old.empty()) return;
+  if (checkpoints.empty()) fail("the slot is empty, so {} is left as it is", path.filename().string());
+  if (old.front().owner != checkpoints.front()->owner)
+    fail("{} was saved with another API key", path.filename().string());
+}
+
+}  // namespace
 
 int64_t write_slot_file(const std::filesystem::path& path, std::span<const SharedCheckpoint> checkpoints,
                         std::span<const PartKind> kinds) {
+  check_replaceable(path, checkpoints);
   std::map<const std::byte*, std::string> digests;
   std::map<std::string, std::span<const std::byte>> blocks;
   const auto name = [&](const SharedBlock& block, size_t bytes) {
@@ -31,7 +48,7 @@ int64_t write_slot_file(const std::filesystem::path& path, std::span<const Share
 }
 
 std::vector<SharedCheckpoint> read_slot_file(const std::filesystem::path& path, std::span<const PartKind> kinds,
-                                             SlotFileLimits limits) {
+                                             const SlotFileLimits& limits) {
   const MappedFile file(path);
   return blaming(path, [&] {
     auto [stored, blocks] = parse_archive(file.bytes());
@@ -48,12 +65,15 @@ std::vector<SharedCheckpoint> read_slot_file(const std::filesystem::path& path, 
       MappedFile::release(blocks[digest]);
       return block;
     };
-    std::vector<SharedCheckpoint> checkpoints;
+    int longest = 0;
     for (const StoredCheckpoint& each : stored) {
       if (each.owner != limits.owner) fail("it was saved with another API key");
-      if (std::ssize(each.tokens) > limits.tokens) {
-        fail("it has {} tokens, and the context only {}", each.tokens.size(), limits.tokens);
-      }
+      longest = std::max(longest, static_cast<int>(each.tokens.size()));
+    }
+    if (longest > limits.tokens) fail("it has {} tokens, and the context only {}", longest, limits.tokens);
+    limits.make_room(static_cast<int>(stored.size()), longest);
+    std::vector<SharedCheckpoint> checkpoints;
+    for (const StoredCheckpoint& each : stored) {
       checkpoints.push_back(std::make_shared<const Checkpoint>(from_stored(each, kinds, find)));
     }
     return checkpoints;

@@ -1,8 +1,10 @@
 #include "base/block_pool.h"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 namespace gallop {
@@ -19,13 +21,18 @@ TEST(BlockPool, CountsABlockUntilItsLastHolderLetsGo) {
   EXPECT_EQ(pool.bytes_in_use(), 100);
 }
 
-TEST(BlockPool, GivesMostFreeBlocksBackToTheSystem) {
+TEST(BlockPool, GivesMostFreeBlocksBackToTheSystemAndClearsTheRest) {
   const BlockPool pool(3 << 20);
   std::vector<SharedBlock> blocks(100);
   for (SharedBlock& block : blocks) *(block = pool.take()) = std::byte{1};
+  const std::vector places(std::from_range, blocks | std::views::transform(&SharedBlock::get));
   std::ranges::fill(blocks, nullptr);
-  std::ranges::generate(blocks, [&] { return pool.take(); });
-  EXPECT_LT(std::ranges::count(blocks, std::byte{1}, [](const SharedBlock& block) { return *block; }), 10);
+  const auto is_resident = [](std::byte* place) {
+    unsigned char state = 0;
+    return mincore(place, 1, &state) == 0 && (state & 1) != 0;
+  };
+  EXPECT_LT(std::ranges::count_if(places, is_resident), 20);
+  for (SharedBlock& block : blocks) EXPECT_EQ(*(block = pool.take()), std::byte{0});
 }
 
 TEST(BlockPool, ABlockOutlivesItsPool) {

@@ -23,7 +23,7 @@ class Eviction : public testing::Test {
   static constexpr int kRoom = 12;
 
   void add(Token first, int length, bool lasting = false) {
-    ASSERT_TRUE(cache_.make_room());
+    ASSERT_TRUE(cache_.make_room(1));
     cache_.add(std::make_shared<const Checkpoint>(0, counting_from(first, length),
                                                   std::vector<Snapshot>{{length, {}, memory_.states.take()}}),
                lasting);

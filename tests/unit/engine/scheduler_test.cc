@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <latch>
 #include <numeric>
 
 #include "base/log.h"
@@ -161,6 +162,23 @@ TEST(Cache, RequestsThatArriveTogetherReadTheirCommonTextOnce) {
     }
     EXPECT_LT(rig.runtime.rows_run, 2000);
   }
+}
+
+TEST(Fairness, AShortPromptDoesNotWaitForALongOne) {
+  Rig rig({.speculate = false, .context = 1 << 16});
+  std::latch submitted(1);
+  std::optional<Generation> brief;
+  int rows_until_its_reply = 0;
+  rig.runtime.cost = [&](int) {
+    submitted.wait();
+    if (rows_until_its_reply == 0 && brief->next({})) rows_until_its_reply = rig.runtime.rows_run;
+    return 1.0;
+  };
+  Generation lengthy = rig.submit(request(1, 10000, 1));
+  brief.emplace(rig.submit(request(2, 50, 1)));
+  submitted.count_down();
+  Rig::collect(std::move(lengthy));
+  EXPECT_THAT(rows_until_its_reply, testing::AllOf(testing::Gt(0), testing::Le(3 * kMaxPassRows)));
 }
 
 TEST(Cache, IsNotSharedBetweenOwners) {
