@@ -245,6 +245,7 @@ void Scheduler::step() {
       if (!slot->job->ended()) abandon(*slot->job, error.what());
     }
   }
+  note_activity(0);  // While the jobs that have ended are still there.
   std::erase_if(active_, [&](Slot* slot) { return slot->job->ended() && vacate(*slot); });
 }
 
