@@ -9,6 +9,7 @@
 #include "apps/help.h"
 #include "apps/serve.h"
 #include "apps/serve_flags.h"
+#include "backend/ggml/ggml_runtime.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -21,6 +22,12 @@ constexpr std::string_view kUsage = R"(Usage: gallop [serve] FLAGS
        gallop convert SOURCE OUTPUT [--type TYPE] [--target SOURCE]
        gallop inspect FILE [--tensors]
 )";
+
+std::string device_list() {
+  std::string text = "Available devices:\n";
+  for (const std::string& device : describe_ggml_devices()) text += std::format("  {}\n", device);
+  return text;
+}
 
 // Applies the flags and returns the other arguments, or prints what one of the flags asks to know and returns nothing.
 std::optional<Args> read_arguments(const Args& args, const std::vector<Flag>& own_flags, std::string_view description,
@@ -39,6 +46,7 @@ std::optional<Args> read_arguments(const Args& args, const std::vector<Flag>& ow
   question("--help-markdown", "The same as Markdown, with the flags that are refused",
            [&] { return help_markdown(flags); });
   question("--version", "Print the version", [] { return std::format("gallop {}\n", version()); });
+  question("--list-devices", "Print the devices that --device takes", device_list);
   question("--completion-bash", "Print a script that makes Bash complete the flags",
            [&] { return bash_completion(flags); });
   flags.append_range(own_flags);

@@ -123,8 +123,6 @@ constexpr auto kRefused = std::to_array<Family>({
      "--fim-qwen-14b-spec, --fim-qwen-30b-default, --gpt-oss-20b-default, --gpt-oss-120b-default,"
      "--vision-gemma-4b-default, --vision-gemma-12b-default"},
     {"listing Hugging Face's cache; use hf cache ls", "-cl --cache-list"},
-    {"overriding metadata", "--override-kv KEY=VALUE"},
-    {"listing devices", "--list-devices"},
     {"remote devices", "--rpc LIST $RPC"},
     {"synthetic acceptance", "--spec-synth-rates LIST $SPEC_SYNTH_RATES, --spec-synth-len X $SPEC_SYNTH_LEN"},
     {"static files", "--path PATH $STATIC_PATH"},

@@ -88,7 +88,8 @@ void locate_models(ServeOptions& options) {
   if (options.model.names.empty()) options.model.names = {default_name(options.target)};
   options.model.path = engine.model;
   options.model.slots = engine.slots;
-  adopt_recommended_sampling(Gguf(engine.model), options.flagged_sampling, options.model.defaults.sampling);
+  adopt_recommended_sampling(Gguf(engine.model, engine.metadata), options.flagged_sampling,
+                             options.model.defaults.sampling);
 }
 
 void run_serve(ServeOptions options) {

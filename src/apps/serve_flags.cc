@@ -43,6 +43,17 @@ auto store_cache_type(TensorType& target) {
   };
 }
 
+MetadataOverride parse_override(FlagValue text) {
+  const size_t equals = text.find('='), colon = text.find(':', equals);
+  if (equals == 0 || colon == text.npos) fail("'{}' is not KEY=TYPE:VALUE", text);
+  const std::string key = text.substr(0, equals), value = text.substr(colon + 1);
+  const std::string type = one_of(text.substr(equals + 1, colon - equals - 1), "int, float, bool, str");
+  if (type == "int") return {key, parse_number<int64_t>(value)};
+  if (type == "float") return {key, parse_number<double>(value)};
+  if (type == "bool") return {key, parse_switch(value)};
+  return {key, value};
+}
+
 Flags model_flags(ServeOptions& o) {
   return {
       {"-m --model", "PATH", "LLAMA_ARG_MODEL", "A GGUF file, or a folder of safetensors", store(o.target.path)},
@@ -53,6 +64,9 @@ Flags model_flags(ServeOptions& o) {
        [&](FlagValue v) { o.target.hub.token = o.draft.hub.token = v; }, "", Flag::Role::kSecret},
       {"--offline", "", "LLAMA_ARG_OFFLINE", "Download nothing",
        [&](FlagValue v) { o.target.hub.offline = o.draft.hub.offline = v == "on"; }},
+      {"--override-kv", "KEY=TYPE:VALUE,...", "",
+       "Replace values of the model's metadata, as int, float, bool or str; adds up",
+       [&](FlagValue v) { o.engine.metadata.append_range(split(v, ',') | std::views::transform(parse_override)); }},
   };
 }
 

@@ -83,7 +83,7 @@ CostCurve measure_target(Runtime& runtime, int vocabulary) {
 struct Engine::Parts {
   explicit Parts(const EngineOptions& given)
       : options(given),
-        file(options.model),
+        file(options.model, options.metadata),
         model(load_model(file, options.rope)),
         tokenizer(file),
         source_loader(options, file, model.program, tokenizer),

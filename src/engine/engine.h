@@ -46,6 +46,7 @@ struct EngineOptions {
   std::optional<int> draft_window;  // The most tokens that a drafter keeps of one request.
   bool repack = true;               // False leaves the weights in the mapped file.
   RopeOverrides rope;
+  std::vector<MetadataOverride> metadata;
   std::string device;  // A ggml device, such as "CPU", for the ggml backend; empty or "none" for our own kernels.
   // The most that one request may use of the context; 0 is all. With no context size, each slot gets this much.
   int slot_context = 0;

@@ -1,6 +1,7 @@
 #include "weights/gguf.h"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 #include <utility>
 
@@ -17,12 +18,20 @@ bool is_part(const GgufFile& file, int number, int count) {
   return holds("split.no", number - 1) && holds("split.count", count);
 }
 
+template <class T>
+std::string as_stored(T number) {
+  return {reinterpret_cast<const char*>(&number), sizeof(number)};
+}
+
+std::string as_stored(const std::string& text) { return as_stored<uint64_t>(text.size()) + text; }
+
 }  // namespace
 
-Gguf::Gguf(const std::filesystem::path& path) : path_(path) {
+Gguf::Gguf(const std::filesystem::path& path, std::span<const MetadataOverride> overrides) : path_(path) {
   files_.emplace_back(path);
   if (find<int64_t>("split.count").value_or(1) > 1) open_other_parts();
   index_tensors();
+  for (const MetadataOverride& change : overrides) replace_value(change);
 }
 
 bool Gguf::is_array(std::string_view key) const {
@@ -39,6 +48,15 @@ size_t Gguf::file_bytes() const {
   size_t total = 0;
   for (const GgufFile& file : files_) total += file.mapping.bytes().size();
   return total;
+}
+
+void Gguf::replace_value(const MetadataOverride& change) {
+  constexpr std::array kKinds{GgufKind::kI64, GgufKind::kF64, GgufKind::kBool, GgufKind::kString};
+  const std::string& key = override_bytes_.emplace_back(change.key);
+  const std::string& bytes =
+      override_bytes_.emplace_back(std::visit([](const auto& value) { return as_stored(value); }, change.value));
+  files_.front().metadata.insert_or_assign(
+      key, GgufValue{kKinds[change.value.index()], false, 1, std::as_bytes(std::span(bytes))});
 }
 
 void Gguf::open_other_parts() {

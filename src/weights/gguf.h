@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "weights/blame.h"
@@ -16,11 +18,16 @@
 
 namespace gallop {
 
+struct MetadataOverride {
+  std::string key;
+  std::variant<int64_t, double, bool, std::string> value;
+};
+
 // A GGUF model, in one file or split over several. Opening it checks the header and every tensor's extent.
 class Gguf {
  public:
   // Throws an Error that names the file and what is wrong with it. A split model is opened by its first part.
-  explicit Gguf(const std::filesystem::path& path);
+  explicit Gguf(const std::filesystem::path& path, std::span<const MetadataOverride> overrides = {});
 
   const std::filesystem::path& path() const { return path_; }
 
@@ -52,11 +59,13 @@ class Gguf {
   size_t file_bytes() const;
 
  private:
+  void replace_value(const MetadataOverride& change);
   void open_other_parts();
   void index_tensors();
 
   std::filesystem::path path_;
   std::vector<GgufFile> files_;
+  std::list<std::string> override_bytes_;  // What the views of replaced metadata point into.
   std::vector<Tensor> tensors_;
   std::unordered_map<std::string_view, const Tensor*> by_name_;
 };

@@ -89,6 +89,8 @@ def test_every_flag_of_llama_server_is_known_and_takes_as_many_values(run):
         ("--samplers top_k;top_q", "'top_q'"),
         ("--spec-type ngram-mod,draft-lilicorr", "'draft-lilicorr' is not supported"),
         ("-ctk turbo9", "'turbo9'"),
+        ("--override-kv a=1", "is not KEY=TYPE:VALUE"),
+        ("--override-kv a=long:1", "'long' is not one of int, float, bool, str"),
         ("--fit maybe", "neither on nor off"),
         ("--cors-origins example.com", "'example.com' is not * or an origin"),
         ("--reasoning-format fancy", "auto, deepseek"),
@@ -210,6 +212,18 @@ def test_a_model_recommends_sampling_beneath_flags_and_requests(serve, tmp_path)
         assert re.search("as the model recommends.*: temp 0.5, sequence top_k;temperature\n", server.log)
         assert "general.sampling.top_p is left aside" in server.log
         assert "there is no turbo3 cache; q4_0 is the nearest" in server.log
+
+
+def test_overriding_metadata(serve):
+    changes = "qwen35.context_length=int:768,general.sampling.temp=float:0.25,general.name=str:a:b=c"
+    with serve("-m", HYBRID, "--override-kv", changes) as server:
+        assert server.json("/v1/models")["data"][0]["meta"]["n_ctx_train"] == 768
+        assert settings(server)["temperature"] == 0.25
+        assert "model a:b=c: " in server.log
+
+
+def test_the_list_of_devices(run):
+    assert re.match(r"Available devices:\n(  .*\n)*  CPU: .*MiB free", run("--list-devices").stdout)
 
 
 DAMAGE = {

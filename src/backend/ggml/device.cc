@@ -3,6 +3,7 @@
 #include <mutex>
 #include <string>
 
+#include "backend/ggml/ggml_runtime.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -78,3 +79,15 @@ size_t TensorStore::bytes() const {
 }
 
 }  // namespace gallop::ggml
+
+std::vector<std::string> gallop::describe_ggml_devices() {
+  ggml::load_backends();
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+    ggml_backend_dev_props device{};
+    ggml_backend_dev_get_props(ggml_backend_dev_get(i), &device);
+    lines.push_back(std::format("{}: {} ({} MiB, {} MiB free)", device.name, device.description,
+                                device.memory_total >> 20, device.memory_free >> 20));
+  }
+  return lines;
+}

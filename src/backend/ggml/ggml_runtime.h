@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "backend/program.h"
 #include "backend/runtime.h"
@@ -13,5 +15,8 @@ namespace gallop {
 // model or a cache type that the device cannot run.
 std::unique_ptr<Runtime> make_ggml_runtime(Program program, const RuntimeOptions& options, std::string_view device,
                                            int threads);
+
+// A line for each device, that starts with its name.
+std::vector<std::string> describe_ggml_devices();
 
 }  // namespace gallop
