@@ -2,6 +2,7 @@
 
 PRESET ?= release
 ARGS ?=
+PREFIX ?= $(HOME)/.local
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= archive gguf jinja reply safetensors
 BUILD := build/$(PRESET)
@@ -10,11 +11,12 @@ ENV := .env/.installed
 XGRAMMAR := .env/lib/libxgrammar.a
 REFERENCE := .cache/llama.cpp/.unpacked
 TEST_MODEL := .cache/models/SmolLM2-135M-Instruct/.downloaded
+BROWSER := .cache/browser/.installed
 CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run test test-quick test-clients test-aarch64 soak build-tests fuzz build-fuzzer lint format docs clean
+.PHONY: build run install package test test-quick test-clients test-browser test-aarch64 soak build-tests fuzz build-fuzzer lint format docs clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -22,6 +24,15 @@ build: $(BUILD)/build.ninja
 # The default models give way to a model named in ARGS.
 run: build
 	$(BUILD)/gallop serve $(if $(filter -m --model -hf -hfr --hf-repo --model=% --hf-repo=%,$(ARGS)),,$(DEFAULT_MODELS)) $(ARGS)
+
+install: build
+	$(IN_ENV) python scripts/install.py $(BUILD)/gallop "$(DESTDIR)$(PREFIX)"
+
+package: NAME = $(shell $(BUILD)/gallop --version | tr ' ' -)-linux-$(shell uname -m)
+package: build
+	rm -rf build/$(NAME)
+	$(IN_ENV) python scripts/install.py $(BUILD)/gallop build/$(NAME)
+	tar -czf build/$(NAME).tar.gz -C build --owner=0 --group=0 $(NAME)
 
 build-tests: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD)
@@ -55,6 +66,11 @@ build-fuzzer: $(ENV)
 soak: build
 	GALLOP_BUILD=$(BUILD) GALLOP_SOAK_REQUESTS=2000 $(IN_ENV) pytest -q -s tests/e2e/test_soak.py
 
+# It needs Chromium on the PATH.
+test-browser: $(BUILD)/build.ninja $(REFERENCE) $(BROWSER)
+	$(IN_ENV) cmake --build $(BUILD) --target apps_scripted_probe
+	GALLOP_BUILD=$(BUILD) PYTHONPATH=$(dir $(BROWSER)) $(IN_ENV) pytest -q tests/e2e/browser.py
+
 lint: $(BUILD)/build.ninja
 	$(IN_ENV) clang-format --dry-run --Werror $(CXX_FILES)
 	$(IN_ENV) ruff format --check .
@@ -80,6 +96,10 @@ $(BUILD)/build.ninja: $(ENV) $(XGRAMMAR) CMakePresets.json
 
 $(ENV): environment.yml
 	scripts/install-env
+	touch $@
+
+$(BROWSER): | $(ENV)
+	$(IN_ENV) pip install --quiet --upgrade --target $(@D) playwright
 	touch $@
 
 $(CLIENTS): tests/e2e/real_clients.yml

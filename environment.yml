@@ -10,6 +10,7 @@ dependencies:
   - ninja
   - ccache
   - pkg-config
+  - patchelf
   - clang-tools 22.*
   - clang-22  # For its headers of intrinsics: clang-tidy cannot parse those of GCC.
   # Libraries
@@ -20,6 +21,7 @@ dependencies:
   - cli11
   - spdlog
   - libcurl
+  - libedit
   - openssl
   - pcre2
   - libutf8proc

@@ -4,6 +4,8 @@ find_package(ggml REQUIRED)
 find_package(hwy 1.4 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 find_package(spdlog REQUIRED)
 
 # A folder is one library, which sees only the layers and packages named after it.
@@ -44,7 +46,7 @@ gallop_layer(draft gallop_sampling gallop_backend)
 gallop_layer(engine gallop_draft gallop_models)
 gallop_layer(chat gallop_sampling)
 gallop_layer(server gallop_engine gallop_chat httplib::httplib)
-gallop_layer(apps gallop_server CLI11::CLI11)
+gallop_layer(apps gallop_server CLI11::CLI11 PkgConfig::libedit)
 
 # These hold the large header-only libraries, and seldom change.
 set_source_files_properties(server/http.cc apps/file_commands.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

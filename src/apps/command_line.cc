@@ -7,9 +7,11 @@
 #include "apps/bench/bench.h"
 #include "apps/file_commands.h"
 #include "apps/help.h"
+#include "apps/run.h"
 #include "apps/serve.h"
 #include "apps/serve_flags.h"
 #include "backend/ggml/ggml_runtime.h"
+#include "base/installation.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -18,6 +20,7 @@ namespace gallop {
 namespace {
 
 constexpr std::string_view kUsage = R"(Usage: gallop [serve] FLAGS
+       gallop run MODEL [PROMPT] FLAGS
        gallop bench FLAGS
        gallop convert SOURCE OUTPUT [--type TYPE] [--target SOURCE]
        gallop inspect FILE [--tensors]
@@ -64,6 +67,18 @@ void serve_command(const Args& args) {
   }
 }
 
+void run_command(const Args& args) {
+  log::set_level(log::Level::kWarning);
+  RunOptions options;
+  const auto operands =
+      read_arguments(args, run_flags(options),
+                     "Answers a prompt and any piped text, or chats in the terminal, with the flags of serve.", 2);
+  if (!operands) return;
+  if (operands->empty()) fail("name a model: gallop run MODEL [PROMPT], where MODEL is a path or OWNER/REPO");
+  run_chat(std::move(options), operands->front(),
+           operands->size() > 1 ? std::optional(operands->back()) : std::nullopt);
+}
+
 void bench_command(const Args& args) {
   BenchOptions options;
   if (read_arguments(args, bench_flags(options),
@@ -75,9 +90,13 @@ void bench_command(const Args& args) {
 }  // namespace
 
 int run_command_line(Args args) {
-  const std::map<std::string, void (*)(const Args&)> commands = {
-      {"serve", serve_command}, {"bench", bench_command}, {"convert", convert_command}, {"inspect", inspect_command}};
+  const std::map<std::string, void (*)(const Args&)> commands = {{"serve", serve_command},
+                                                                 {"run", run_command},
+                                                                 {"bench", bench_command},
+                                                                 {"convert", convert_command},
+                                                                 {"inspect", inspect_command}};
   try {
+    adapt_to_installation();
     if (args.empty() || args.front().starts_with('-')) args.insert(args.begin(), "serve");
     const auto command = commands.find(args.front());
     if (command == commands.end()) {

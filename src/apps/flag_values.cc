@@ -39,20 +39,24 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return pieces;
 }
 
-std::string read_text_file(const std::string& path) {
+std::string as_plain_text(std::string text, std::string_view what) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = read_bounded(path);
   const bool is_utf8 = text.empty() || (first_character(text).valid() && first_run(text).size() == text.size());
-  if (!is_utf8 || text.contains('\0')) fail("{} is not text in UTF-8; save it in that encoding", path);
+  if (!is_utf8 || text.contains('\0')) fail("{} is not text in UTF-8; save it in that encoding", what);
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   text =
       text | std::views::split(std::string_view("\r\n")) | std::views::join_with('\n') | std::ranges::to<std::string>();
   std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
+std::string read_text_file(const std::string& path) {
+  std::string text = as_plain_text(read_bounded(path), path);
   if (text.find_first_not_of(" \t\n") == text.npos) fail("{} is empty", path);
   return text;
 }
 
-const std::string& one_of(const std::string& value, std::string_view choices) {
+std::string one_of(const std::string& value, std::string_view choices) {
   if (!std::ranges::contains(split(choices, ','), value)) fail("'{}' is not one of {}", value, choices);
   return value;
 }

@@ -16,11 +16,13 @@ namespace gallop {
 // The pieces between separators, trimmed, without the empty ones.
 std::vector<std::string> split(std::string_view text, char separator);
 
-// The text of a file that a flag names, without a byte order mark and with plain newlines. It may not be blank.
+// Drops a byte order mark, and makes all line endings newlines. `what` names the text if it is not UTF-8.
+std::string as_plain_text(std::string text, std::string_view what);
+// The same for a file that a flag names, which may not be blank.
 std::string read_text_file(const std::string& path);
 
 // `choices` are separated by commas.
-const std::string& one_of(const std::string& value, std::string_view choices);
+std::string one_of(const std::string& value, std::string_view choices);
 
 // Takes on, true, 1 and enabled, and their opposites.
 bool parse_switch(std::string_view text);

@@ -83,9 +83,8 @@ constexpr auto kIgnored = std::to_array<Family>({
     {"it tunes a sampler that is off", "--mirostat-lr X, --mirostat-ent X, --adaptive-decay X"},
     {"each connection has a thread", "--threads-http N $THREADS_HTTP"},
     {"/props can be read, and no client can change it", "--props $ENDPOINT_PROPS"},
-    {"there is no web page",
-     "--ui --webui !--no-ui !--no-webui $UI, --ui-config --webui-config JSON $UI_CONFIG,"
-     "--ui-config-file --webui-config-file PATH $UI_CONFIG_FILE"},
+    {"the page keeps its settings in the browser",
+     "--ui-config --webui-config JSON $UI_CONFIG, --ui-config-file --webui-config-file PATH $UI_CONFIG_FILE"},
     {"every reply is timed", "--perf !--no-perf $PERF"},
 });
 

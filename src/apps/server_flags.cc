@@ -80,6 +80,7 @@ Flags server_flags(ServeOptions& o) {
       {"--sse-ping-interval", "SECONDS", "LLAMA_ARG_SSE_PING_INTERVAL",
        std::format("The longest silence of a stream; -1 is no limit ({})", o.model.defaults.sse_ping_interval),
        store(o.model.defaults.sse_ping_interval, -1, kMaxSeconds)},
+      {"--ui --webui !--no-ui !--no-webui", "", "LLAMA_ARG_UI", "Serve the page at / (on)", store(o.gate.serves_page)},
       {"--metrics", "", "LLAMA_ARG_ENDPOINT_METRICS", "Serve /metrics, for Prometheus", store(endpoints.metrics)},
       {"--slots !--no-slots", "", "LLAMA_ARG_ENDPOINT_SLOTS", "Serve /slots (on)", store(endpoints.slots)},
       {"--slot-save-path", "PATH", "LLAMA_ARG_SLOT_SAVE_PATH",

@@ -10,6 +10,7 @@ namespace gallop {
 namespace {
 
 std::atomic<bool> awaited = false;
+std::atomic<bool> interrupted = false;
 
 void on_signal(int /*signal*/) {
   if (!awaited.exchange(false)) exit_at_once();
@@ -29,6 +30,15 @@ void await_stop_signal(const std::function<void()>& ready) {
   // Polled, because a signal handler may not notify a waiter.
   while (awaited) std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
+
+InterruptTrap::InterruptTrap() : earlier_handler_(std::signal(SIGINT, [](int) { interrupted = true; })) {}
+
+InterruptTrap::~InterruptTrap() {
+  std::signal(SIGINT, earlier_handler_);
+  interrupted = false;
+}
+
+bool InterruptTrap::sprung() const { return interrupted; }  // NOLINT(readability-convert-member-functions-to-static)
 
 void exit_at_once() { std::_Exit(EXIT_SUCCESS); }
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "server/api_error.h"
+#include "server/page/page.h"
 #include "weights/digest.h"
 
 namespace gallop {
@@ -18,8 +19,6 @@ constexpr int kLoudRefusals = 10;
 bool is_health_check(const HttpRequest& request) {
   return request.method == "GET" && (request.path == "/health" || request.path == "/v1/health");
 }
-
-bool is_page(const HttpRequest& request) { return request.method == "GET" && request.path == "/"; }
 
 bool is_model_list(const HttpRequest& request) {
   return request.method == "GET" &&
@@ -45,7 +44,10 @@ std::string bearer_token(const HttpRequest& request) {
 }  // namespace
 
 Gate::Gate(const GateOptions& options, HttpServer::Handler endpoints)
-    : prefix_(options.prefix), origins_(options.cors), endpoints_(std::move(endpoints)) {
+    : prefix_(options.prefix),
+      serves_page_(options.serves_page),
+      origins_(options.cors),
+      endpoints_(std::move(endpoints)) {
   for (const std::string& key : options.keys) keys_.push_back({sha256(as_received(key)), owner_number(key)});
 }
 
@@ -68,17 +70,19 @@ HttpReply Gate::admit(HttpRequest request) {
     reply.headers.emplace_back("Retry-After", "1");
     return reply;
   }
-  const bool holds_no_data = is_page(request) || is_health_check(request);
-  if (const auto objection = holds_no_data ? std::nullopt : origins_.objection(request)) {
-    log::write(pages_refused_++ < kLoudRefusals ? log::Level::kWarning : log::Level::kDebug, *objection);
-    return turn_away(request, 403, *objection);
-  }
-  if (request.method == "OPTIONS") return {.status = 204};  // A browser's preflight never has the key.
-  if (!keys_.empty() && request.owner == 0 && !holds_no_data && !is_model_list(request)) {
+  const bool holds_no_data = asks_for_page(request) || is_health_check(request);
+  const bool is_preflight = request.method == "OPTIONS";  // A browser sends it without the key.
+  if (!keys_.empty() && request.owner == 0 && !holds_no_data && !is_preflight && !is_model_list(request)) {
     HttpReply reply = turn_away(request, 401, "Invalid API Key");
     reply.headers.emplace_back("WWW-Authenticate", "Bearer");
     return reply;
   }
+  if (const auto objection = holds_no_data ? std::nullopt : origins_.objection(request)) {
+    log::write(pages_refused_++ < kLoudRefusals ? log::Level::kWarning : log::Level::kDebug, *objection);
+    return turn_away(request, 403, *objection);
+  }
+  if (is_preflight) return {.status = 204};
+  if (serves_page_ && asks_for_page(request)) return page_file(request);
   return endpoints_(request);
 }
 

@@ -12,10 +12,12 @@ namespace gallop {
 struct GateOptions {
   std::vector<std::string> keys;  // With none, none is asked for.
   std::string prefix;             // Of every path: empty, or such as "/llm".
+  bool serves_page = true;
   CorsOptions cors;
 };
 
-// Decides who may call the endpoints, and tells them whose request it is.
+// Decides who may call the endpoints, and tells them whose request it is. It hands out the page itself, which needs no
+// model.
 class Gate {
  public:
   Gate(const GateOptions& options, HttpServer::Handler endpoints);
@@ -35,6 +37,7 @@ class Gate {
 
   std::vector<Key> keys_;
   std::string prefix_;
+  bool serves_page_;
   OriginPolicy origins_;
   HttpServer::Handler endpoints_;
   std::atomic<int64_t> pages_refused_ = 0;

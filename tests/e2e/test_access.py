@@ -143,6 +143,16 @@ def test_a_prefix(keyed):
     assert f"curl -N {keyed.url}/llm/v1/chat/completions" in keyed.log
 
 
+def test_the_page_needs_no_key_and_can_be_turned_off(keyed, serve):
+    page = keyed.request("/llm", headers={"Sec-Fetch-Site": "cross-site"})
+    assert "frame-ancestors 'none'" in page.headers["Content-Security-Policy"]
+    assert keyed.request("/llm/", method="HEAD").status == 200
+    for file in (ROOT / "src/server/page").glob("*.js"):
+        assert keyed.request(f"/llm/page/{file.name}").text == file.read_text()
+    with serve("-m", HYBRID, "--no-webui") as server:
+        assert server.request("/").status == 404
+
+
 def test_a_long_path_and_a_huge_body_are_refused_unread(guarded):
     assert guarded.request("/" + "a" * 8000, TEXT).status == 414
     with socket.create_connection(address(guarded)) as client:

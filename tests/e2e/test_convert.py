@@ -216,10 +216,11 @@ def test_named_templates_and_sampling_defaults_are_kept(copy, convert):
     (folder / "chat_template.jinja").unlink()
     templates = [{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}]
     edit_json(folder / "tokenizer_config.json", chat_template=templates)
-    edit_json(folder / "generation_config.json", temperature=0.5, top_k=20)
+    edit_json(folder / "generation_config.json", temperature=0.5, top_k=20, repetition_penalty=1.25)
     keys = {key: value for key, (_, value) in keys_of(convert(folder)).items()}
     assert (keys["tokenizer.chat_template"], keys["tokenizer.chat_template.tool_use"]) == ("plain", "tools")
     assert (keys["general.sampling.temp"], keys["general.sampling.top_k"]) == (0.5, 20)
+    assert keys["general.sampling.penalty_repeat"] == 1.25
 
 
 def test_a_hybrid_that_lost_its_mtp_block_converts_without_one(copy, convert):
