@@ -80,6 +80,7 @@ Token Job::emit(std::span<const float> logits) try {
   return token;
 } catch (const Error& error) {
   end(StopReason::kFailure, error.what());
+  news_.ending->is_requests_fault = !has_bad_state_;
   return kNoToken;
 }
 

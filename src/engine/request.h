@@ -112,6 +112,7 @@ struct Ending {
   StopReason reason;
   std::string detail;  // The stop string that matched, or the cause of the failure.
   int slot = 0;
+  bool is_requests_fault = false;  // Of a failure: sending the same request again cannot help.
 };
 
 inline constexpr int kNotDrafted = -1;

@@ -12,37 +12,22 @@
 namespace gallop {
 namespace {
 
-// Copying and printing a value recurse.
-constexpr size_t kMaxDepth = 128;
-// Adding a key to an ordered object compares it with all those before. This allows one object of kMaxKeys keys, or
-// smaller ones that cost as much together.
-constexpr size_t kMaxKeys = 16384;
-constexpr size_t kMaxKeyComparisons = kMaxKeys * kMaxKeys / 2;
-constexpr size_t kMaxValues = size_t{1} << 21;
-
-// Refuses text whose shape would make it costly, before anything is built. The parser judges the syntax.
-void check_limits(std::string_view text, std::string_view what) {
-  std::vector<size_t> keys;  // So far, in each open bracket.
-  size_t comparisons = 0;
-  size_t values = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      for (++i; i < text.size() && text[i] != '"';) i += text[i] == '\\' ? 2 : 1;
-    } else if (c == '{' || c == '[') {
-      keys.push_back(0);
-      ++values;
-    } else if ((c == '}' || c == ']') && !keys.empty()) {
-      keys.pop_back();
-    } else if (c == ':' && !keys.empty()) {
-      comparisons += keys.back()++;
-    } else if (c == ',') {
-      ++values;
+// JavaScript writes half a pair when it cuts a string inside a character. That stays in a conversation's history, so
+// refusing it would end the session.
+std::string without_lone_surrogates(std::string text) {
+  constexpr size_t kEscape = 6;
+  const auto is_half = [&](size_t at, std::string_view second_digits) {
+    return at + kEscape <= text.size() && text.compare(at, 2, "\\u") == 0 && (text[at + 2] | ' ') == 'd' &&
+           second_digits.contains(text[at + 3]);
+  };
+  for (size_t at = 0; (at = text.find('\\', at)) != std::string::npos; at += 2) {
+    if (is_half(at, "89abAB") && is_half(at + kEscape, "cdefCDEF")) {
+      at += kEscape;
+    } else if (is_half(at, "89abcdefABCDEF")) {
+      text.replace(at + 2, 4, "FFFD");
     }
-    if (keys.size() > kMaxDepth) fail("{} is nested deeper than the limit of {} levels", what, kMaxDepth);
-    if (values > kMaxValues) fail("{} has more than the limit of {} values", what, kMaxValues);
-    if (comparisons > kMaxKeyComparisons) fail("{} has too many keys; one object may have {}", what, kMaxKeys);
   }
+  return text;
 }
 
 [[noreturn]] void wrong_kind(const Json& value, std::string_view name, std::string_view wanted) {
@@ -53,9 +38,9 @@ void check_limits(std::string_view text, std::string_view what) {
 }  // namespace
 
 Json parse_object(std::string_view text, std::string_view what) {
-  check_limits(text, what);
+  check_json_limits(text, what);
   try {
-    Json parsed = Json::parse(text);
+    Json parsed = Json::parse(without_lone_surrogates(std::string(text)));
     if (!parsed.is_object()) fail("{} must be a JSON object", what);
     return parsed;
   } catch (const Json::exception& error) {

@@ -109,9 +109,9 @@ class Relay {
     if (parser) delta.events = parser->feed(delta.update.text);
     if (!delta.update.ending) return delta;
 
-    const auto& [reason, detail, slot] = *delta.update.ending;
+    const auto& [reason, detail, slot, is_requests_fault] = *delta.update.ending;
     traffic_.metrics().add(*std::exchange(uncounted, std::nullopt));
-    if (reason == StopReason::kFailure) throw ApiError(500, detail);
+    if (reason == StopReason::kFailure) throw ApiError(is_requests_fault ? 400 : 500, detail);
     if (parser)
       delta.events.append_range(parser->finish(cut_short(reason) ? ReplyEnd::kCutShort : ReplyEnd::kEndOfTurn));
     delta.finish = finish_of(reason, parser ? parser->outcome() : ReplyOutcome::kText);

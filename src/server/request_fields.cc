@@ -55,7 +55,10 @@ std::vector<std::string> read_stops(const Json& value) {
 
 std::vector<Stage> read_samplers(const Json& value) {
   if (value.is_string()) return stages_lettered(value.get<std::string>());
-  return read_strings(value, "samplers") | std::views::transform(stage_named) | std::ranges::to<std::vector>();
+  // Clients list these in their default chains. The first is gone from llama-server, and the second needs a target.
+  const auto does_anything = [](const std::string& name) { return name != "tfs_z" && name != "adaptive_p"; };
+  return read_strings(value, "samplers") | std::views::filter(does_anything) | std::views::transform(stage_named) |
+         std::ranges::to<std::vector>();
 }
 
 // A key of OpenAI's form of `logit_bias`: a token id in digits, or else text.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "base/token.h"
 
 namespace gallop {
@@ -29,6 +30,7 @@ class PairMerger {
  public:
   void add(Symbol symbol) {
     const auto position = static_cast<int32_t>(links_.size());
+    if (position == kMostSymbols) fail("a run of over {} characters without a break cannot be tokenised", kMostSymbols);
     links_.push_back({.symbol = symbol, .previous = position - 1, .next = position + 1});
   }
 
@@ -54,6 +56,8 @@ class PairMerger {
   }
 
  private:
+  // Each takes some 70 bytes and half a microsecond, and no context holds so many.
+  static constexpr int32_t kMostSymbols = 1 << 21;
   static constexpr int32_t kAbsorbed = INT32_MAX;
 
   struct Link {

@@ -37,6 +37,36 @@ def test_brackets_inside_strings_are_not_nesting(server):
     assert server.json("/tokenize", {"content": '\\"' + "[{" * 500})["tokens"]
 
 
+def test_half_of_a_surrogate_pair_becomes_a_replacement_character(server):
+    text = "cut \ud83d, \ude00\ud83d\U0001f600 and \\ud83d"
+    tokens = server.json("/tokenize", {"content": text})["tokens"]
+    assert server.json("/detokenize", {"tokens": tokens})["content"] == "cut \ufffd, \ufffd\ufffd\U0001f600 and \\ud83d"
+
+
+def test_a_grammar_that_leaves_no_token_is_the_requests_fault(server):
+    assert_error(server.request(NATIVE, {**HELLO, "grammar": "root ::= root"}), 400, "invalid_request_error", "grammar")
+
+
+def test_an_endless_word_is_refused(server):
+    assert_error(server.request(NATIVE, {"prompt": "a" * 20_000_000}), 400, "invalid_request_error", "without a break")
+
+
+def test_shapes_that_other_servers_take(server):
+    tools = [{"type": "function", "function": {"name": name}} for name in ("shown_tool", "hidden_tool")]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools[:1]}}
+    parts = [{"type": "reasoning", "text": "Hmm."}, {"type": "text", "text": "Said."}]
+    messages = [*HELLO["messages"], {"role": "assistant", "content": parts}, *HELLO["messages"]]
+    prompt = server.json("/apply-template", {"messages": messages, "tools": tools, "tool_choice": choice})["prompt"]
+    assert "shown_tool" in prompt and "hidden_tool" not in prompt and "assistant\nSaid." in prompt
+    assert server.json(NATIVE, {**HELLO, "samplers": ["top_k", "tfs_z", "adaptive_p"]})["tokens_predicted"] == 1
+    group = {"type": "namespace", "name": "files", "tools": [{"type": "function", "name": "list"}]}
+    named = {"type": "function", "namespace": "files", "name": "list"}
+    (call,) = server.json(RESPONSES, {"input": "Hi", "tools": [group], "tool_choice": named, "temperature": 0})[
+        "output"
+    ]
+    assert (call["namespace"], call["name"]) == ("files", "list")
+
+
 def test_a_body_past_the_limit(server):
     assert_error(server.request(NATIVE, b" " * (33 << 20)), 413, "invalid_request_error", "32")
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
+#include <set>
 
 #include "server/json_io.h"
 #include "server/request_fields.h"
@@ -119,19 +121,29 @@ ToolCall read_call(std::string id, const Json& function, std::string_view argume
   return call;
 }
 
-ToolChoice read_tool_choice(const Json& body) {
+void read_tool_choice(Conversation& conversation, const std::function<std::string(const Json&)>& name_of) {
   using enum ToolChoice::Mode;
-  const Json* const choice = find_field(body, "tool_choice");
-  if (!choice) return {};
+  const auto mode_named = [](const std::string& name) {
+    return one_of<ToolChoice::Mode>(name, "tool_choice", {{"auto", kAuto}, {"none", kNone}, {"required", kRequired}});
+  };
+  const auto named_by = [&](const Json& json) {
+    return name_of(find_field(json, "function") ? object_field(json, "function") : json);
+  };
+  ChatRequest& chat = conversation.chat;
+  const Json* const choice = find_field(conversation.fields, "tool_choice");
+  if (!choice) return;
   if (!choice->is_object()) {
-    return {one_of<ToolChoice::Mode>(as<std::string>(*choice, "tool_choice"), "tool_choice",
-                                     {{"auto", kAuto}, {"none", kNone}, {"required", kRequired}})};
+    chat.tool_choice = {mode_named(as<std::string>(*choice, "tool_choice"))};
+  } else if (field<std::string>(*choice, "type") == "allowed_tools") {
+    const Json& allowed = find_field(*choice, "allowed_tools") ? object_field(*choice, "allowed_tools") : *choice;
+    const std::set names(std::from_range, objects_field(allowed, "tools") | std::views::transform(named_by));
+    std::erase_if(chat.tools, [&](const Tool& tool) { return !names.contains(tool.name); });
+    chat.tool_choice = {mode_named(field<std::string>(allowed, "mode").value_or("auto"))};
+  } else {
+    chat.tool_choice = {kNamed, named_by(*choice)};
+    if (chat.tool_choice.name.empty())
+      fail("'tool_choice' must be auto, none, required or an object that names one tool");
   }
-  const auto name = field<std::string>(object_field(*choice, "function"), "name").or_else([&] {
-    return field<std::string>(*choice, "name");
-  });
-  if (!name) fail("'tool_choice' must be auto, none, required or an object that names one tool");
-  return {kNamed, *name};
 }
 
 }  // namespace gallop

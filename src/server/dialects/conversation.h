@@ -38,7 +38,8 @@ Role role_named(std::string_view name);
 // These read what is the same in each API, but for one field's name.
 Tool read_tool(const Json& function, std::string_view schema_name);
 ToolCall read_call(std::string id, const Json& function, std::string_view arguments_name);
-// One of OpenAI's choices: a word, or an object with a name in it.
-ToolChoice read_tool_choice(const Json& body);
+// One of OpenAI's choices: a word, an object with a name in it, or a list of allowed tools, to which it cuts the
+// request's tools. `name_of` says what the model calls the tool that an object names.
+void read_tool_choice(Conversation& conversation, const std::function<std::string(const Json&)>& name_of);
 
 }  // namespace gallop

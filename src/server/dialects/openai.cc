@@ -12,6 +12,7 @@ ChatMessage read_chat_message(const Json& json) {
   const auto text = [](const Json& object, std::string_view name) {
     return field<std::string>(object, name).value_or("");
   };
+  const auto is_thought = [](const Json& part) { return field<std::string>(part, "type") == "reasoning"; };
   ChatMessage message{
       .role = role_named(required<std::string>(json, "role")),
       .reasoning = text(json, find_field(json, "reasoning_content") ? "reasoning_content" : "reasoning"),
@@ -19,7 +20,13 @@ ChatMessage read_chat_message(const Json& json) {
       .name = text(json, "name")};
   const bool may_be_empty = message.role == Role::kAssistant || message.role == Role::kTool;
   if (const Json* content = may_be_empty ? find_field(json, "content") : &required_field(json, "content")) {
-    message.content = read_content(*content, message.role);
+    Json said = *content;
+    if (said.is_array()) {
+      for (const Json& part : *content | std::views::filter(is_thought))
+        append_line(message.reasoning, text(part, "text"));
+      std::erase_if(said.get_ref<Json::array_t&>(), is_thought);
+    }
+    message.content = read_content(said, message.role);
   }
   for (const Json& call : objects_field(json, "tool_calls")) {
     message.calls.push_back(read_call(text(call, "id"), object_field(call, "function"), "arguments"));
@@ -50,7 +57,7 @@ Conversation read_chat(const Json& body, const ServedModel& model) {
   if (required_field(body, "messages").empty()) fail("'messages' may not be empty");
   for (const Json& message : objects_field(body, "messages")) chat.messages.push_back(read_chat_message(message));
   for (const Json& tool : objects_field(body, "tools")) chat.tools.push_back(read_chat_tool(tool));
-  chat.tool_choice = read_tool_choice(body);
+  read_tool_choice(conversation, [](const Json& tool) { return field<std::string>(tool, "name").value_or(""); });
   return conversation;
 }
 

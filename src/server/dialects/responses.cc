@@ -103,7 +103,9 @@ Conversation read_responses(const Json& body, const ServedModel& model) {
     chat.tools.push_back(tool.custom ? custom_tool(json) : read_tool(json, "parameters"));
     chat.tools.back().name = name;
   });
-  chat.tool_choice = read_tool_choice(body);
+  read_tool_choice(conversation, [](const Json& tool) {
+    return flat_name(field<std::string>(tool, "namespace").value_or(""), field<std::string>(tool, "name").value_or(""));
+  });
   return conversation;
 }
 
