@@ -27,6 +27,12 @@ void check_tool_names(std::span<const Tool> tools) {
   }
 }
 
+bool binds_answer(const ChatRequest& request) { return request.response_schema || !request.grammar.empty(); }
+
+bool offers_tools(const ChatRequest& request) {
+  return !request.tools.empty() && request.tool_choice.mode != ToolChoice::Mode::kNone;
+}
+
 ThoughtRules thought_rules(const Prompt& prompt, const ThoughtTags& tags, const ReasoningOptions& options) {
   options.loop_guard.validate();
   if (prompt.start == ReplyStart::kAfterThought || prompt.start == ReplyStart::kMidAnswer) return {};
@@ -65,13 +71,16 @@ struct Chat::Parts {
   ReplySyntax syntax(const ChatRequest& request, ReplyStart start) const {
     if (request.skip_parsing) return {};
     // Llama's call is the whole reply.
-    const bool may_call = request.tool_choice.mode != ToolChoice::Mode::kNone &&
-                          !(tool_format() == ToolFormat::kLlamaJson && start == ReplyStart::kMidAnswer);
+    const bool may_call =
+        offers_tools(request) && !(tool_format() == ToolFormat::kLlamaJson && start == ReplyStart::kMidAnswer);
     return {.thought = traits.thought,
             .start = start,
             .reasoning_format = request.reasoning.format,
             .tool_format = tool_format(),
-            .tools = may_call ? read_signatures(request.tools) : Signatures()};
+            .tools = may_call ? read_signatures(request.tools) : Signatures(),
+            .one_call = !request.parallel_calls,
+            .answer_is_bound = binds_answer(request),
+            .thought_budget = request.reasoning.budget};
   }
 
   ChatTemplate chat_template;
@@ -87,7 +96,8 @@ PreparedChat Chat::prepare(const ChatRequest& request) const {
   const Prompt prompt = parts_->prompt(request);
   PreparedChat prepared{.prompt = parts_->chat_template.tokenize(prompt.text),
                         .guidance = {.thought = thought_rules(prompt, parts_->traits.thought, request.reasoning),
-                                     .prefill = prompt.begun_answer},
+                                     .prefill = prompt.begun_answer,
+                                     .prefill_must_fit = binds_answer(request)},
                         .spelled_tokens = parts_->spelled_tokens,
                         .syntax = std::make_shared<ReplySyntax>(parts_->syntax(request, prompt.start))};
   const ReplyShape shape{.tools = request.tools,
@@ -97,6 +107,12 @@ PreparedChat Chat::prepare(const ChatRequest& request) const {
                          .schema = request.response_schema,
                          .gbnf = request.grammar};
   prepared.guidance.grammar = reply_grammar(parts_->grammars, shape, prepared.guidance.thought);
+  if (offers_tools(request)) {
+    const bool is_xml = shape.format == ToolFormat::kQwenXml;
+    prepared.guidance.thought.call_tag = is_xml ? kFunctionOpen : kCallOpen;
+    // To the grammar, closing tags with a slip in them are more of a raw value. The parser mends them if the turn ends.
+    if (is_xml) prepared.guidance.last_words = std::format("\n{}", kCallClose);
+  }
   if (prepared.syntax->tools.empty()) {
     std::erase_if(prepared.spelled_tokens,
                   [&](Token token) { return parts_->grammars.tokenizer().piece(token) == kPythonTag; });

@@ -37,7 +37,7 @@ std::span<Candidate> CandidateSet::list(size_t limit) {
     list_all();
   }
   std::erase_if(list_, banned);
-  if (list_.empty()) fail("the grammar leaves no token to choose, after logit_bias and ignore_eos");
+  if (list_.empty()) fail("the grammar leaves no token to choose, after logit_bias");
   listed_ = true;
   return list_;
 }
@@ -65,7 +65,7 @@ bool CandidateSet::list_best_permitted(size_t count) {
     list_best(asked);
     size_t kept = 0;
     for (size_t i = 0; i < asked && kept < count; ++i) {
-      if (grammar_->permits({&list_[i].token, 1})) list_[kept++] = list_[i];
+      if (grammar_->permits(list_[i].token)) list_[kept++] = list_[i];
     }
     list_.resize(kept);
     if (kept == count) return true;

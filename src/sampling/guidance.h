@@ -31,14 +31,16 @@ struct ThoughtRules {
   int budget = -1;        // The most tokens that the model may think; negative is no limit.
   std::string message;    // Forced in before the closing tag, when the thought is cut short.
   LoopGuard loop_guard;
+  std::string call_tag;  // The turn may end inside a thought only after this, which starts a tool call.
 };
 
 // What a reply must obey, besides its sampling parameters. The default is no constraint.
 struct Guidance {
   std::shared_ptr<const Grammar> grammar;  // Of the whole reply, thought included.
   ThoughtRules thought;
-  // The start of the reply, if the prompt already holds it. The grammar resumes after it, or afresh if it does not fit.
-  std::string prefill;
+  std::string prefill;  // The start of the reply, if the prompt already holds it. The grammar resumes after it.
+  bool prefill_must_fit = true;  // If not, the grammar starts afresh after one that does not.
+  std::string last_words;        // Once an answer ends in these, the turn may end, wherever the grammar stands.
 };
 
 }  // namespace gallop

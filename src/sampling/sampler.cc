@@ -40,7 +40,7 @@ std::map<Token, float> bias_against_ending(const Tokenizer& tokenizer, float amo
   return bias;
 }
 
-std::map<Token, float> effective_bias(const SamplingParams& params, const Tokenizer& tokenizer) {
+std::map<Token, float> effective_bias(const SamplingParams& params, const Tokenizer& tokenizer, bool has_grammar) {
   std::map<Token, float> bias = params.logit_bias;
   for (const Token token : std::views::keys(bias)) {
     if (token < 0 || token >= tokenizer.size()) {
@@ -48,7 +48,10 @@ std::map<Token, float> effective_bias(const SamplingParams& params, const Tokeni
     }
   }
   if (params.ignore_eos) {
-    for (const auto& [token, ban] : bias_against_ending(tokenizer, kBanned)) bias[token] = ban;
+    // A grammar may leave nothing else to say.
+    for (const auto& [token, amount] : bias_against_ending(tokenizer, has_grammar ? kLastResort : kBanned)) {
+      bias[token] = std::min(bias[token], amount);
+    }
   }
   if (std::ranges::count(std::views::values(bias), kBanned) == tokenizer.size()) fail("logit_bias bans every token");
   return bias;
@@ -80,27 +83,36 @@ Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<co
     : params_(std::move(params)),
       tokenizer_(tokenizer),
       vocabulary_size_(tokenizer.size()),
-      thought_(std::move(guidance.thought), tokenizer) {
+      thought_(std::exchange(guidance.thought, {}), tokenizer) {
   params_.validate();
   chain_ = effective_chain(params_);
-  bias_ = effective_bias(params_, tokenizer);
+  bias_ = effective_bias(params_, tokenizer, guidance.grammar != nullptr);
   if (std::ranges::contains(chain_, Stage::kPenalties)) penalties_.emplace(params_);
   if (std::ranges::contains(chain_, Stage::kDry)) dry_.emplace(params_, tokenizer);
-  if (guidance.grammar) grammar_.emplace(std::move(guidance.grammar), tokenizer, guidance.prefill);
+  if (guidance.grammar) grammar_.emplace(guidance, tokenizer);
   for (const Token token : prompt) observe(token);
 }
 
 Token Sampler::sample(std::span<const float> logits) {
+  Token token = choose(logits);
+  if (tokenizer_.ends_generation(token) && thought_.would_say_nothing()) {
+    thought_.end();
+    token = choose(logits);
+  }
+  ++index_;
+  observe(token);
+  thought_.advance(token);
+  if (grammar_) grammar_->advance(token, thought_.is_open());
+  return token;
+}
+
+Token Sampler::choose(std::span<const float> logits) {
   if (const Token dictated = thought_.dictated({}).value_or(kNoToken); dictated != kNoToken) {
     candidates_.dictate(dictated);
   } else {
     filter(logits);
   }
-  const Token token = noisy_argmax(candidates_.list(vocabulary_size_), params_.seed, index_++);
-  observe(token);
-  thought_.advance(token);
-  if (grammar_) grammar_->advance(token);
-  return token;
+  return noisy_argmax(candidates_.list(vocabulary_size_), params_.seed, index_);
 }
 
 TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int count, bool after_sampling) {
@@ -116,7 +128,7 @@ TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int c
 }
 
 bool Sampler::permits(std::span<const Token> path) {
-  return thought_.dictated(path).has_value() && (!grammar_ || grammar_->permits(path));
+  return thought_.dictated(path).has_value() && (!grammar_ || grammar_->foresees(path));
 }
 
 Token Sampler::forced(std::span<const Token> path) {

@@ -32,7 +32,7 @@ class Sampler {
 
   // Emits the next token: filters as the chain says, then takes the argmax of logit + gumbel_noise(seed, index, token).
   // `logits` are finite, and there may be more of them than the tokenizer has tokens (padding, never chosen).
-  // Throws an Error if the grammar and the bans leave no token.
+  // Throws an Error if the grammar and the bans leave no token, or if the grammar is too slow.
   Token sample(std::span<const float> logits);
 
   // The chances of `chosen`, which sample(logits) has just returned, and of the best `count` tokens: the model's own,
@@ -40,7 +40,7 @@ class Sampler {
   TokenChances chances(std::span<const float> logits, Token chosen, int count, bool after_sampling);
 
   // These two look ahead, for drafts, and never change what is sampled. Paths that share a prefix share its cost.
-  // Whether `path` could follow the tokens emitted so far.
+  // Whether `path` could follow the tokens emitted so far. False if a slow grammar leaves that unknown.
   bool permits(std::span<const Token> path);
   // The token that forced text suggests after `path`, or kNoToken.
   Token forced(std::span<const Token> path);
@@ -53,6 +53,7 @@ class Sampler {
   const SamplingParams& params() const { return params_; }
 
  private:
+  Token choose(std::span<const float> logits);
   void filter(std::span<const float> logits);
   void run(Stage stage);
   void observe(Token token);

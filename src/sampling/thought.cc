@@ -49,6 +49,10 @@ void Thought::advance(Token token) {
   const bool blank = tokenizer_.piece(token).find_first_not_of(kWhiteSpace) == std::string_view::npos;
   blanks_left_ = dictated_at(place_) != kNoToken ? kBlanksBeforeAnswer : blank ? std::max(blanks_left_ - 1, 0) : 0;
   step(place_, token);
+  for (const char byte : tokenizer_.piece(token)) {
+    if (call_tag_matched_ < rules_.call_tag.size())
+      call_tag_matched_ = extend_match(rules_.call_tag, call_tag_matched_, byte);
+  }
   if (place_.phase == Phase::kThinking && place_.tokens > 0) guard(token);
 }
 

@@ -22,6 +22,11 @@ class Thought {
   void advance(Token token);
   // Does nothing outside the thought.
   void end();
+  bool is_open() const { return place_.phase == Phase::kThinking; }
+  // Whether a turn that ended here would have neither an answer nor a call.
+  bool would_say_nothing() const {
+    return is_open() && (rules_.call_tag.empty() || call_tag_matched_ < rules_.call_tag.size());
+  }
   bool gave_up() const { return gave_up_; }
   // Whether the thought was ended by force, and nothing but a few blanks has come since.
   bool awaits_answer() const { return blanks_left_ > 0; }
@@ -53,6 +58,7 @@ class Thought {
   std::vector<Token> ending_;  // The message and the closing tag.
   Place place_;
   std::vector<Token> history_;
+  size_t call_tag_matched_ = 0;
   int blanks_left_ = 0;
   bool gave_up_ = false;
 };

@@ -128,6 +128,30 @@ def test_one_call_at_a_time(scripted, api, fields):
     assert ask(scripted, api, tools=TOOLS, fields=fields).parsed_calls == CALLS[:1]
 
 
+@pytest.mark.parametrize("ending", ["</parameter>\n", "\n", "\n</parameter>\n\n"], ids=repr)
+def test_a_slip_in_the_closing_tags_does_not_hold_the_turn_open(scripted, ending):
+    call = xml_call("write", {"path": "a", "content": "b"}).replace("b\n</parameter>\n", "b" + ending)
+    scripted.says(thought("Plan.") + call)
+    said = ask(scripted, tools=TOOLS, limit=80)
+    assert (said.parsed_calls, said.finish) == ([("write", {"path": "a", "content": "b"})], "tool_calls")
+
+
+def test_an_answer_follows_a_turn_that_would_end_in_its_thought(scripted):
+    scripted.says("<think>\nPlan.", rule("\n\nDone.", after="</think>"))
+    assert [ask(scripted, tools=tools).text for tools in ((), TOOLS)] == ["Done.", "Done."]
+    scripted.says("<think>\nPlan.\n" + xml_call("now", {}), rule("\n\nDone.", after="</think>"))
+    said = ask(scripted, tools=TOOLS)
+    assert (said.text, said.parsed_calls) == ("", [("now", {})])
+
+
+def test_a_final_assistant_message_must_fit_a_schema_but_not_the_tools(scripted):
+    scripted.says(rule("Done.", after="odd "))
+    messages = [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "<tool_call>\nodd "}]
+    assert ask(scripted, tools=TOOLS, fields={"messages": messages}, limit=9).calls == []
+    reply = scripted.request(Chat.path, {"messages": messages, "json_schema": {"type": "object"}})
+    assert reply.status == 400 and "does not fit" in reply.text
+
+
 @each_api
 def test_a_schema_binds_the_answer_and_not_the_thought(scripted, api):
     scripted.says(*(thought("Plan.") + answer for answer in ("Seven.", '{"n": "seven"}', '{"n": 7}')))

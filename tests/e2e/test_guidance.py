@@ -63,10 +63,10 @@ def test_a_gbnf_grammar_whose_forced_text_is_drafted(server):
 
 
 def test_a_grammar_that_leaves_no_token_fails_only_its_request(server):
-    reply = server.request("/completion", {"prompt": "a", "grammar": 'root ::= "b"', "ignore_eos": True})
+    reply = server.request("/completion", {"prompt": "a", "grammar": "root ::= root"})
     assert reply.status >= 400
     assert "leaves no token" in reply.json["error"]["message"]
-    assert server.json("/completion", {"prompt": "a", "grammar": 'root ::= "b"'})["content"] == "b"
+    assert server.json("/completion", {"prompt": "a", "grammar": 'root ::= "b"', "ignore_eos": True})["content"] == "b"
 
 
 def test_an_answer_follows_a_spent_budget_or_a_loop(serve, converted):

@@ -73,14 +73,16 @@ class XmlCall {
 
   Member parameter(const std::string& name, const Json& schema, Member::Count count) {
     const auto with = [&](const std::string& value) {
-      return rules_.add(std::format(R"("<parameter=" {} "\n" {} "</parameter>\n")", name, value));
+      return rules_.add(std::format(R"("<parameter=" {} "\n" {})", name, value));
     };
-    if (const auto typed = typed_value(schema)) return {with(std::format(R"({} "\n")", *typed)), count};
+    if (const auto typed = typed_value(schema)) return {with(std::format(R"({} "\n</parameter>\n")", *typed)), count};
     // A value ends only where the next tag follows. Where that tag is not allowed, the value may not hold its start
     // either: a model that tried it would otherwise be stopped at the last byte, with the rest stuck in the value.
-    const auto raw = [&](const char* next, const char* end) {
-      const std::string close = "\n</parameter>\n";
-      return with(std::format(R"(({} "\n")?)", rules_.text_without({close + next, close + end})));
+    const auto raw = [&](const std::string& next, const std::string& end) {
+      const std::string close = "\n</parameter>";
+      const std::string text = rules_.text_without({close + next, close + "\n" + next, close + "\n\n" + next,
+                                                    close + end, close + "\n" + end, close + "\n\n" + end});
+      return with(std::format(R"(({} "\n")? "</parameter>" ("" | "\n" | "\n\n"))", text));
     };
     return {.rule = raw("<parameter=", "</function>"),
             .count = count,
@@ -121,10 +123,10 @@ std::string tool_call(Rules& rules, std::span<const Tool> tools, ToolFormat form
   };
   switch (format) {
     case ToolFormat::kQwenXml:
-      return rules.add(std::format(R"("<tool_call>\n<function=" {} "</function>\n</tool_call>")",
+      return rules.add(std::format(R"("<tool_call>" [ \n]? "<function=" {} "</function>\n</tool_call>")",
                                    any_tool([&](const Tool& tool) { return XmlCall(rules, tool).write(); })));
     case ToolFormat::kHermesJson:
-      return rules.add(std::format(R"("<tool_call>\n" {} "\n</tool_call>")",
+      return rules.add(std::format(R"("<tool_call>" [ \n]? {} "\n</tool_call>")",
                                    any_tool([&](const Tool& tool) { return json_call(rules, tool, "arguments"); })));
     case ToolFormat::kLlamaJson:
       return rules.add(std::format("{}? {}", literal(kPythonTag),
@@ -134,7 +136,11 @@ std::string tool_call(Rules& rules, std::span<const Tool> tools, ToolFormat form
 }
 
 std::string text_without_calls(Rules& rules, std::span<const Tool> tools, ToolFormat format) {
-  if (format != ToolFormat::kLlamaJson) return rules.text_without({kCallOpen});
+  if (format != ToolFormat::kLlamaJson) {
+    // Prose that mentions the tag goes on in some other way.
+    return rules.text_without({"<tool_call>\n", "<tool_call><function=", "<tool_call> <function=", "<tool_call>{",
+                               "<tool_call> {", "<tool_call>[{"});
+  }
   auto starts = tools | std::views::transform(json_call_start) | std::ranges::to<std::vector>();
   starts.emplace_back(kPythonTag);
   return avoiding(rules, starts, {.rest = rules.text_without({}), .end = std::string(kNothing), .may_extend = false});

@@ -14,6 +14,15 @@ void append_paragraph(jinja::Text& text, const jinja::Text& more) {
   text.append(more);
 }
 
+// With no opening tag to go by, only the templates' own framing tells a closing tag from a mention of one.
+bool closes_thought(std::string_view text, size_t place, const ThoughtTags& tags) {
+  if (place == text.npos) return false;
+  const std::string_view before = text.substr(0, place);
+  const std::string_view after = text.substr(place + tags.close.size());
+  return (before.empty() || before.ends_with('\n')) && !before.contains(tags.open) && !before.contains("```") &&
+         (trim_front(after).empty() || after.starts_with("\n\n") || after.starts_with("\r\n\r\n"));
+}
+
 // The opening tag is missing if the prompt wrote it, and the closing tag if the reply was cut short.
 void extract_thought(Turn& turn, const ThoughtTags& tags) {
   if (tags.close.empty()) return;
@@ -22,8 +31,7 @@ void extract_thought(Turn& turn, const ThoughtTags& tags) {
   if (text.starts_with(tags.open)) {
     text.remove_prefix(tags.open.size());
     end = std::min(text.find(tags.close), text.size());
-  } else if (end == text.npos || !turn.reasoning.empty() || (end > 0 && text[end - 1] != '\n') ||
-             text.substr(0, end).contains(tags.open) || text.substr(0, end).contains("```")) {
+  } else if (!turn.reasoning.empty() || !closes_thought(text, end, tags)) {
     return;
   }
   if (turn.reasoning.empty()) turn.reasoning = trim_blanks(text.substr(0, end));

@@ -31,7 +31,7 @@ class ReplyParser::Machine {
       : syntax_(std::move(syntax)),
         tags_(syntax_->thought),
         scanner_(make_scanner(*syntax_, answer_)),
-        strays_(tags_.close) {
+        may_stop_scanning_(syntax_->answer_is_bound) {
     if (tags_.close.empty() || syntax_->start == ReplyStart::kMidAnswer) stage_ = Stage::kAnswer;
     if (syntax_->start == ReplyStart::kThought || syntax_->start == ReplyStart::kMidThought) open_thought();
     after_thought_ = syntax_->start == ReplyStart::kAfterThought;
@@ -60,6 +60,7 @@ class ReplyParser::Machine {
   }
 
   ReplyOutcome outcome() const {
+    if (syntax_->one_call && has_whole_call_) return ReplyOutcome::kCalls;
     if (scanner_ && scanner_->broken()) return ReplyOutcome::kBrokenCall;
     return message.calls.empty() ? ReplyOutcome::kText : ReplyOutcome::kCalls;
   }
@@ -73,8 +74,16 @@ class ReplyParser::Machine {
   void read(char byte) {
     if (stage_ == Stage::kThought) return read_thought(byte);
     if (stage_ == Stage::kBeforeAnswer) return read_before_answer(byte);
-    if (scanner_) return scanner_->feed(byte);
+    if (scanner_) return scan(byte);
     answer_.add(Kind::kContent, {&byte, 1});
+  }
+
+  void scan(char byte) {
+    scanner_->feed(byte);
+    if (answer_.events.empty() || !std::exchange(may_stop_scanning_, false)) return;
+    if (answer_.events.front().kind != Kind::kContent) return;
+    scanner_->finish(ReplyEnd::kEndOfTurn);
+    scanner_.reset();
   }
 
   // Until the answer begins, a thought may open, and a spare closing tag is dropped.
@@ -114,13 +123,22 @@ class ReplyParser::Machine {
     const std::string text = std::exchange(tag_, {});
     if (match == TagMatch::kNone) {
       thought_is_empty_ &= is_blank(text.front());
-      thought_->feed(std::string_view(text).substr(0, std::max<size_t>(text.size() - 1, 1)));
+      const std::string_view words = std::string_view(text).substr(0, std::max<size_t>(text.size() - 1, 1));
+      thought_->feed(words);
+      thought_size_ += std::ssize(words);
+      thought_ends_line_ = words.ends_with('\n');
       if (text.size() > 1) read_thought(byte);
     } else if (text == tags_.close) {
       thought_->close(ReplyEnd::kEndOfTurn);
       stage_ = Stage::kBeforeAnswer;
       after_thought_ = true;
+      if (may_have_been_forced() && !syntax_->answer_is_bound) strays_ = StrayTagFilter(tags_.close);
     }
+  }
+
+  // A model closes its thought on a new line, whereas a forced tag comes wherever it must. A token has a byte or more.
+  bool may_have_been_forced() const {
+    return !thought_ends_line_ || (syntax_->thought_budget >= 0 && thought_size_ >= syntax_->thought_budget);
   }
 
   // Whatever the thought still holds back was not a call.
@@ -167,7 +185,9 @@ class ReplyParser::Machine {
   std::vector<ReplyEvent> publish() {
     take_reasoning();
     take_answer();
+    if (syntax_->one_call) std::erase_if(out_.events, [](const ReplyEvent& event) { return event.call > 0; });
     for (const ReplyEvent& event : out_.events) {
+      has_whole_call_ |= event.kind == Kind::kCallEnd;
       if (event.kind == Kind::kReasoning) message.reasoning += event.text;
       if (event.kind == Kind::kContent) message.content += event.text;
       if (event.kind == Kind::kCallStart) message.calls.push_back({.name = event.text});
@@ -185,12 +205,16 @@ class ReplyParser::Machine {
   std::string tag_;  // The start of one.
   bool after_thought_ = false;
   bool thought_is_empty_ = false;
+  bool thought_ends_line_ = false;
+  ptrdiff_t thought_size_ = 0;
 
   EventQueue reasoning_;
   std::optional<ThoughtReader> thought_;
   EventQueue answer_;
   std::unique_ptr<CallScanner> scanner_;  // Null without tools.
-  StrayTagFilter strays_;
+  bool may_stop_scanning_;
+  StrayTagFilter strays_{""};
+  bool has_whole_call_ = false;
 
   bool shows_open_tag_ = false;  // Whether the content is inside a thought, for the formats that put it there.
   EventQueue out_;

@@ -1,5 +1,8 @@
 #include "chat/reply/typed_value.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace gallop {
 namespace {
 
@@ -26,7 +29,7 @@ JsonTypes types_starting_with(char byte) {
 
 }  // namespace
 
-TypedValue::TypedValue(std::string_view key, JsonTypes types) : key_("\""), types_(types) {
+TypedValue::TypedValue(std::string_view key, Parameter parameter) : key_("\""), parameter_(std::move(parameter)) {
   append_json_escaped(key, key_);
   key_ += "\":";
 }
@@ -49,7 +52,7 @@ void TypedValue::feed(char byte, std::string& out) {
 
 void TypedValue::finish(std::string& out) {
   if (mode_ == Mode::kJson && scanner_.complete()) return;
-  if (mode_ == Mode::kUndecided && scanner_.complete()) {
+  if (mode_ == Mode::kUndecided && scanner_.complete() && !std::ranges::contains(parameter_.words, raw_)) {
     const bool is_fraction =
         types_starting_with(json_.front()) == kJsonNumber && json_.find_first_of(".eE") != json_.npos;
     if (!is_fraction || may_be(kJsonFraction)) {
@@ -63,7 +66,7 @@ void TypedValue::finish(std::string& out) {
 
 // Where no string is allowed, JSON of the wrong type is nearer to what the model meant than its text.
 bool TypedValue::may_be(JsonTypes types) const {
-  return (types_ & kJsonString) == 0 || (types_ & types & ~kJsonString) != 0;
+  return (parameter_.types & kJsonString) == 0 || (parameter_.types & types & ~kJsonString) != 0;
 }
 
 void TypedValue::become_string(std::string& out) {

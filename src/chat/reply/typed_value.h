@@ -12,7 +12,7 @@ namespace gallop {
 // the schema allows that and the text parses, and else a string.
 class TypedValue {
  public:
-  TypedValue(std::string_view key, JsonTypes types);
+  TypedValue(std::string_view key, Parameter parameter);
 
   void feed(char byte, std::string& out);
   void finish(std::string& out);
@@ -24,7 +24,7 @@ class TypedValue {
   void become_string(std::string& out);
 
   std::string key_;  // Quoted, with its colon.
-  JsonTypes types_;
+  Parameter parameter_;
   Mode mode_ = Mode::kUndecided;
   JsonScanner scanner_;
   std::string raw_;   // Kept unless the value is a string.

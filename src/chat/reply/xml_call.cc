@@ -74,7 +74,7 @@ void XmlCall::read_key(char byte) {
     return;
   }
   if (value_) write(",");
-  value_.emplace(word_, signature_ != nullptr ? signature_->types_of(word_) : kJsonAny);
+  value_.emplace(word_, signature_ != nullptr ? signature_->parameter(word_) : Parameter());
   state_ = State::kValueStart;
   if (byte == '\n') feed(byte);
 }

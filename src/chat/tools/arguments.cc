@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/error.h"
 #include "chat/tools/json_scanner.h"
 
 namespace gallop {
@@ -12,7 +13,13 @@ Json salvage_json(std::string_view text) {
   std::string mended;
   mended.reserve(text.size());
   while (!text.empty() && scanner.feed(text.front(), mended)) text.remove_prefix(1);
-  Json value = Json::parse(mended + scanner.closing(), nullptr, /*allow_exceptions=*/false);
+  mended += scanner.closing();
+  try {
+    check_json_limits(mended, "a call's arguments");
+  } catch (const Error&) {
+    return {};
+  }
+  Json value = Json::parse(mended, nullptr, /*allow_exceptions=*/false);
   // The closing gives a key that has no value a null.
   if (!scanner.complete() && value.is_object() && !value.empty() && value.back().is_null()) {
     value.erase(std::prev(value.end()));

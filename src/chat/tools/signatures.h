@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "chat/tools/tool.h"
 
@@ -21,12 +22,17 @@ inline constexpr JsonTypes kJsonObject = 64;
 inline constexpr JsonTypes kJsonNumber = kJsonInteger | kJsonFraction;
 inline constexpr JsonTypes kJsonAny = 127;
 
-// The types that a tool's schema allows for each argument.
-struct Signature {
-  std::map<std::string, JsonTypes, std::less<>> parameters;
-  JsonTypes others = kJsonAny;
+// What a tool's schema allows for one argument.
+struct Parameter {
+  JsonTypes types = kJsonAny;
+  std::vector<std::string> words;  // The strings that it lists. They stay strings even if they read as JSON.
+};
 
-  JsonTypes types_of(std::string_view key) const {
+struct Signature {
+  std::map<std::string, Parameter, std::less<>> parameters;
+  Parameter others;
+
+  const Parameter& parameter(std::string_view key) const {
     const auto found = parameters.find(key);
     return found == parameters.end() ? others : found->second;
   }
@@ -35,7 +41,7 @@ struct Signature {
 // By the name of the tool.
 using Signatures = std::map<std::string, Signature, std::less<>>;
 
-// Takes any schema: what it cannot follow allows every type.
+// Reads schemas as the grammar does: what it cannot follow allows every type.
 Signatures read_signatures(std::span<const Tool> tools);
 
 }  // namespace gallop

@@ -131,6 +131,9 @@ TEST(Chat, ReadsAThoughtReplayedInsideContent) {
   EXPECT_THAT(
       chat_named("qwen3.6").render({.messages = {kQuestion, said(Role::kAssistant, "Use </think> so"), kQuestion}}),
       HasSubstr("assistant\nUse </think> so"));
+  const std::string mention = "Close it with:\n</think>\nlike so";
+  EXPECT_THAT(chat_named("qwen3.6").render({.messages = {kQuestion, said(Role::kAssistant, mention), kQuestion}}),
+              HasSubstr(mention));
 }
 
 TEST(Chat, KeepsEarlierReasoningAsAsked) {

@@ -52,7 +52,9 @@ TEST(ReplyParser, SplitsThoughtTextAndCalls) {
 
 TEST(ReplyParser, NoThoughtTagLeaksIntoProse) {
   EXPECT_EQ(parsed(kXmlThinking, "<think>\nHm.</think>\n\n</think>\n\nYes"), "(Hm.)Yes");
-  EXPECT_EQ(parsed(kXmlThinking, "\n</think>\n\nBut wait.\n</think>\n\nYes"), "But wait.\nYes");
+  ReplySyntax limited = kXmlThinking;
+  limited.thought_budget = 1;
+  EXPECT_EQ(parsed(limited, "\n</think>\n\nBut wait.\n</think>\n\nYes"), "But wait.\nYes");
   EXPECT_EQ(parsed(kXmlThinking, "</think>But wait.</think>\n\nYes"), "But wait.\n\nYes");
   EXPECT_EQ(parsed(syntax_of(ToolFormat::kQwenXml, ReplyStart::kAfterThought), "<think>Hm</think>Yes"), "(Hm)Yes");
 }
@@ -63,6 +65,28 @@ TEST(ReplyParser, TagsThatAreMentionedStayText) {
                                  "<function=other>\n</function>", "It ends in </tool_call>", "It is <tool_call>"}) {
     EXPECT_EQ(parsed(kXml, text), text);
   }
+}
+
+TEST(ReplyParser, AClosingTagIsTextUnlessTheThoughtWasCut) {
+  const std::string text = "The tag is </think>\nok";
+  EXPECT_EQ(parsed(kXmlThinking, "Hm\n</think>\n\n" + text), "(Hm)" + text);
+  EXPECT_EQ(parsed(kXml, text), text);
+}
+
+TEST(ReplyParser, KeepsOneCallIfAsked) {
+  ReplySyntax syntax = kXmlThinking;
+  syntax.one_call = true;
+  EXPECT_EQ(parsed(syntax, kCall + "\n" + xml_call("n", "2")), "[f {\"n\":1}]");
+  EXPECT_EQ(parsed(syntax, "</think><function=g>\n</function>\n<function=f>\n</function>"), "[g {}]");
+}
+
+TEST(ReplyParser, ABoundAnswerHoldsCallsOnlyIfItStartsWithOne) {
+  ReplySyntax syntax = kXml;
+  syntax.answer_is_bound = true;
+  for (const std::string text : {R"({"a":"<tool_call><function=zz></function>"})", "<<function=g>\n</function>"}) {
+    EXPECT_EQ(parsed(syntax, text), text);
+  }
+  EXPECT_EQ(parsed(syntax, "\n" + kCall + "\n" + kCall), "[f {\"n\":1}][f {\"n\":1}]");
 }
 
 TEST(ReplyParser, WithoutToolsNothingIsACall) {
@@ -148,12 +172,24 @@ TEST(Signatures, FollowReferencesAndAlternatives) {
         "cycle": {"$ref": "#/$defs/cycle"}, "lost": {"$ref": "#/nowhere"}, "odd": {"type": 5}}},
       "id": {"type": "string"}, "cycle": {"anyOf": [{"$ref": "#/$defs/cycle"}, {"type": "integer"}]}}})")};
   const Signature signature = read_signatures({&tool, 1}).at("t");
-  EXPECT_EQ(signature.types_of("id"), kJsonString);
-  EXPECT_EQ(signature.types_of("mode"), kJsonString | kJsonNumber | kJsonNull);
-  EXPECT_EQ(signature.types_of("both"), kJsonString);
-  EXPECT_TRUE(signature.types_of("cycle") & kJsonInteger);
-  EXPECT_EQ(signature.types_of("lost") & signature.types_of("odd"), kJsonAny);
-  EXPECT_EQ(signature.types_of("other"), kJsonBoolean);
+  EXPECT_EQ(signature.parameter("id").types, kJsonString);
+  EXPECT_EQ(signature.parameter("mode").types, kJsonString | kJsonNumber | kJsonNull);
+  EXPECT_EQ(signature.parameter("both").types, kJsonString);
+  EXPECT_TRUE(signature.parameter("cycle").types & kJsonInteger);
+  EXPECT_EQ(signature.parameter("lost").types & signature.parameter("odd").types, kJsonAny);
+  EXPECT_EQ(signature.parameter("other").types, kJsonBoolean);
+}
+
+TEST(Signatures, KeepAStringWhereverTheGrammarAsksForOne) {
+  for (const char* schema :
+       {R"({"properties": {"a": {"$ref": "#/$defs/A%20B"}}, "$defs": {"A B": {"type": "string"}}})",
+        R"({"patternProperties": {"^a": {"type": "string"}}})", R"({"properties": {"a": {"maxLength": 5}}})",
+        R"({"properties": {"a": {"enum": ["123", 5]}}})"}) {
+    const Tool tool{.name = "f", .parameters = Json::parse(schema)};
+    EXPECT_EQ(parsed({.tool_format = ToolFormat::kQwenXml, .tools = read_signatures({&tool, 1})}, xml_call("a", "123")),
+              R"([f {"a":"123"}])")
+        << schema;
+  }
 }
 
 TEST(JsonCall, TakesTheShapesThatModelsWrite) {
@@ -277,6 +313,12 @@ TEST(ReplyParser, AnyCuttingOfAnyOutputGivesTheSameReply) {
     const auto end = static_cast<ReplyEnd>(random() % 2);
     ASSERT_EQ(broken_law(syntax, text, end, random), "") << "trial " << trial << ": " << text;
   }
+}
+
+TEST(PastArguments, AreEmptyPastTheLimitsOfJson) {
+  std::string text = "{";
+  for (int i = 0; i < 20'000; ++i) text += "\"" + std::to_string(i) + "\":1,";
+  EXPECT_TRUE(parse_arguments(text).empty());
 }
 
 TEST(PastArguments, AreAlwaysAnObject) {

@@ -93,6 +93,25 @@ TEST(ReplyGrammar, AnXmlValueMayHoldTags) {
   EXPECT_FALSE(language.starts(path + "<parameter=text>\nb\n</parameter>\n<parameter"));
 }
 
+TEST(ReplyGrammar, AnXmlValueEndsAtALooselyFramedTag) {
+  Language language({.tools = tools(), .format = ToolFormat::kQwenXml});
+  for (const std::string gap : {"", "\n\n"}) {
+    const std::string path = "<tool_call>\n<function=write>\n<parameter=path>\na\n</parameter>" + gap;
+    EXPECT_TRUE(language.has(std::format("{}<parameter=text>\nb\n</parameter>{}</function>\n</tool_call>", path, gap)));
+    EXPECT_FALSE(language.starts(path + "</function"));
+  }
+}
+
+TEST(ReplyGrammar, AMentionOfTheTagForcesNoCall) {
+  for (const ToolFormat format : {ToolFormat::kQwenXml, ToolFormat::kHermesJson}) {
+    Language language({.tools = tools(), .format = format});
+    EXPECT_TRUE(language.has("Use the `<tool_call>` tag, as in <tool_call></tool_call>, or <tool_call>"));
+    for (const char* call : {"<tool_call>\nfly", "<tool_call><function=fly>", R"(<tool_call>{"name": "fly")"}) {
+      EXPECT_FALSE(language.starts(call)) << call;
+    }
+  }
+}
+
 TEST(ReplyGrammar, EveryRequiredArgumentMustComeInWhateverOrder) {
   Json schema;
   for (const char* name : {"a", "b", "c", "d", "e", "f"}) schema["properties"][name] = {{"const", 1}};

@@ -180,10 +180,39 @@ TEST(Guided, EndsOnlyWhereTheGrammarDoes) {
 }
 
 TEST(Guided, FailsWhenNoTokenIsLeft) {
-  for (const std::string gbnf : {"root ::= \"\"", "root ::= root"}) {
-    Sampler sampler({.ignore_eos = true}, tokenizer(), {}, under(gbnf));
-    EXPECT_THAT([&] { sampler.sample(favouring(0)); }, ThrowsMessage<Error>(HasSubstr("leaves no token")));
+  Sampler sampler({}, tokenizer(), {}, under("root ::= root"));
+  EXPECT_THAT([&] { sampler.sample(favouring(0)); }, ThrowsMessage<Error>(HasSubstr("leaves no token")));
+}
+
+TEST(Guided, IgnoresTheEndOfTheTurnOnlyWhileTheGrammarGoesOn) {
+  Sampler sampler({.ignore_eos = true}, tokenizer(), {}, under(R"(root ::= "a"? "b"?)"));
+  EXPECT_THAT(play(sampler, {tokenizer().eos()}), testing::EndsWith("b<|endoftext|>"));
+}
+
+TEST(Guided, MayEndAfterItsLastWordsButNotInAThought) {
+  const auto ends_after = [](std::string_view text, int top_k) {
+    const Guidance guidance = {
+        .grammar = compiler().compile(R"(root ::= [^!]* "!")"), .thought = thinking(-1), .last_words = "bye"};
+    Sampler sampler({.top_k = top_k}, tokenizer(), {}, guidance);
+    play(sampler, tokenizer().encode(text));
+    return sampler.sample(favouring(tokenizer().eos())) == tokenizer().eos();
+  };
+  for (const int top_k : {0, 20}) {
+    EXPECT_TRUE(ends_after("</think>Well, bye\n", top_k));
+    EXPECT_FALSE(ends_after("</think>bye now", top_k));
+    EXPECT_FALSE(ends_after("bye", top_k));
   }
+}
+
+TEST(Guided, GivesUpOnAGrammarThatIsTooSlow) {
+  const auto too_slow = ThrowsMessage<Error>(HasSubstr("too slow"));
+  Guidance guidance = under("root ::= s \"!\"\ns ::= s s | [a-z ]");
+  Sampler sampler({.top_k = 0}, tokenizer(), {}, guidance);
+  const std::vector<Token> words(20'000, tokenizer().encode(" hello")[0]);
+  EXPECT_FALSE(sampler.permits(words));
+  EXPECT_THAT([&] { play(sampler, words); }, too_slow);
+  guidance.prefill = tokenizer().decode(words);
+  EXPECT_THAT([&] { Sampler({}, tokenizer(), {}, guidance); }, too_slow);
 }
 
 TEST(Guided, ResumesAfterAPrefill) {
@@ -191,6 +220,8 @@ TEST(Guided, ResumesAfterAPrefill) {
   guidance.prefill = "one";
   EXPECT_TRUE(Sampler({}, tokenizer(), {}, guidance).permits(tokenizer().encode(" two")));
   guidance.prefill = "other";
+  EXPECT_THAT([&] { Sampler({}, tokenizer(), {}, guidance); }, ThrowsMessage<Error>(HasSubstr("does not fit")));
+  guidance.prefill_must_fit = false;
   EXPECT_TRUE(Sampler({}, tokenizer(), {}, guidance).permits(tokenizer().encode("one")));
 }
 
@@ -254,6 +285,13 @@ TEST(Thought, AnAnswerFollowsAForcedEnding) {
   EXPECT_EQ(sampler.sample(logits), end);
   Sampler mute({}, tokenizer(), {}, {.grammar = compiler().compile(R"(root ::= "</think>")"), .thought = thinking(0)});
   EXPECT_EQ(play(mute, {end}), "</think><|endoftext|>");
+}
+
+TEST(Thought, IsClosedIfTheTurnWouldEndInItWithNoCall) {
+  ThoughtRules rules = thinking(-1);
+  rules.call_tag = "<call>";
+  EXPECT_THAT(play(rules, "a<|endoftext|>"), testing::StartsWith("a</think>"));
+  EXPECT_EQ(play(rules, "a<call>b<|endoftext|>"), "a<call>b<|endoftext|>");
 }
 
 TEST(Thought, EndsOnRequestButOnlyOnce) {
