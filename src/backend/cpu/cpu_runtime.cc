@@ -87,6 +87,7 @@ class CpuRuntime final : public Runtime {
  private:
   std::vector<std::unique_ptr<Step>> make_steps(const RuntimeOptions& options) {
     std::vector<std::unique_ptr<Step>> steps;
+    steps.reserve(program_.ops.size());
     std::deque<const Cache*> remembered;
     const StepContext context{weights_, options, layout_, remembered};
     for (const Op& op : program_.ops) {

@@ -75,8 +75,7 @@ class AnyOrder {
       most = may_end(state) ? std::nullopt : std::optional(*most + kMostBeforeRequired);
     }
     const std::string loose = rules_.add(std::format("{} {}", separator_, loose_member(state)));
-    return std::format("{} {}", repeat(loose, 0, most),
-                       one_of(choices));
+    return std::format("{} {}", repeat(loose, 0, most), one_of(choices));
   }
 
   Rules& rules_;
