@@ -26,14 +26,6 @@ Scheduler::Scheduler(Decoder& decoder, Keeper& keeper, int slots, int context_si
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-Scheduler::~Scheduler() {
-  thread_.request_stop();
-  thread_.join();
-  for (Slot* slot : active_) arrivals_.push_back(std::move(slot->job));
-  waiting_.append_range(arrivals_ | std::views::as_rvalue);
-  for (const auto& job : waiting_) abandon(*job, "the server is shutting down");
-}
-
 void Scheduler::check_slot(int slot) const {
   if (slot < 0 || slot >= std::ssize(slots_))
     fail("there is no slot {}; they are numbered 0 to {}", slot, slots_.size() - 1);
@@ -103,6 +95,10 @@ void Scheduler::run(const std::stop_token& stop) {
     step();
     note_activity(0);
   }
+  const std::lock_guard lock(mutex_);
+  for (Slot* slot : active_) arrivals_.push_back(std::move(slot->job));
+  waiting_.append_range(arrivals_ | std::views::as_rvalue);
+  for (const auto& job : waiting_) abandon(*job, "the server is shutting down");
 }
 
 void Scheduler::run_errands() {

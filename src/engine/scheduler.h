@@ -19,8 +19,6 @@ namespace gallop {
 class Scheduler {
  public:
   Scheduler(Decoder& decoder, Keeper& keeper, int slots, int context_size);
-  // Ends unfinished jobs with StopReason::kFailure.
-  ~Scheduler();
 
   // These throw an Error for a slot that does not exist.
   void submit(std::unique_ptr<Job> job);
@@ -67,7 +65,7 @@ class Scheduler {
   std::deque<Errand> errands_;
   Activity activity_;
   std::vector<SlotStatus> statuses_;
-  std::jthread thread_;
+  std::jthread thread_;  // As it stops, it ends unfinished jobs with StopReason::kFailure.
 };
 
 }  // namespace gallop

@@ -73,6 +73,7 @@ std::vector<SharedCheckpoint> read_slot_file(const std::filesystem::path& path, 
     if (longest > limits.tokens) fail("it has {} tokens, and the context only {}", longest, limits.tokens);
     limits.make_room(static_cast<int>(stored.size()), longest);
     std::vector<SharedCheckpoint> checkpoints;
+    checkpoints.reserve(stored.size());
     for (const StoredCheckpoint& each : stored) {
       checkpoints.push_back(std::make_shared<const Checkpoint>(from_stored(each, kinds, find)));
     }
