@@ -33,6 +33,8 @@ def make_request(seed):
     if chance.random() < 0.5:
         return "/v1/completions", {**body, "prompt": END.join(parts), "logprobs": 2}
     messages = [{"role": "assistant" if place % 2 else "user", "content": part} for place, part in enumerate(parts)]
+    if messages[-1]["role"] == "assistant":
+        body["grammar"] = None  # The reply continues that message, which would not fit it.
     return "/v1/chat/completions", {**body, "messages": messages, "logprobs": True, "n": chance.choice([1, 1, 2])}
 
 
