@@ -36,6 +36,11 @@ auto writer_of(Program& program, Value value) {
 
 }  // namespace
 
+int Rope::axis(int pair) const {
+  if (interleaved) return pair < 3 * sections[pair % 3] ? pair % 3 : 0;
+  return pair < sections[0] ? 0 : pair < sections[0] + sections[1] ? 1 : sections[2] > 0 ? 2 : 0;
+}
+
 Operands operands_of(const Op& op) {
   return std::visit([](const auto& each) { return operands(each); }, op);
 }

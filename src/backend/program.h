@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <variant>
@@ -74,11 +75,19 @@ struct Project {
   std::vector<Value> out;
 };
 
-// Turns pair j of a head by position * frequencies[j], and scales it by `magnitude`. Later values are left alone.
+// A token's time, row and column. Only in an image do the three differ.
+using Position = std::array<int, 3>;
+
+// Turns pair j of a head by position[axis(j)] * frequencies[j], and scales it by `magnitude`. Later values are left
+// alone.
 struct Rope {
   std::vector<float> frequencies;
   float magnitude = 1;
-  bool adjacent_pairs = false;  // (2j, 2j + 1) instead of (j, j + frequencies.size()).
+  bool adjacent_pairs = false;    // (2j, 2j + 1) instead of (j, j + frequencies.size()).
+  std::array<int, 3> sections{};  // How many pairs follow each axis. All are 0 in a model that reads only text.
+  bool interleaved = false;       // The axes take turns, instead of a run of pairs each.
+
+  int axis(int pair) const;
 };
 
 struct AttentionParams {

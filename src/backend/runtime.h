@@ -29,6 +29,20 @@ struct Branch {
   int old_drafts = 0;
   std::span<const float> inputs;  // For the program's Receive: those of each certain token, then of each new draft.
   bool wants_features = false;
+  // For a text with images. Each is empty, or has an entry for each certain token.
+  std::span<const Position> positions;                 // Without them, a token's position is its index.
+  std::span<const std::span<const float>> embeddings;  // One that is not empty replaces Embed's; its token is no id.
+
+  // Of the row `ahead` tokens after the first certain one, whose index is `start`. Drafts go on as text.
+  Position position(int start, int ahead) const {
+    const int given = static_cast<int>(positions.size());
+    if (ahead < given) return positions[ahead];
+    const int time = given > 0 ? positions.back()[0] + 1 + ahead - given : start + ahead;
+    return {time, time, time};
+  }
+  std::span<const float> embedding(int index) const {
+    return index < std::ssize(embeddings) ? embeddings[index] : std::span<const float>();
+  }
 };
 
 // The rows of a pass that have logits, branch by branch: the last certain token if asked for, then each new draft.

@@ -4,8 +4,7 @@
 #include "models/architectures.h"
 #include "models/blocks.h"
 
-// Qwen3.5, 3.6 and 3.8: Gated DeltaNet, with gated attention in every fourth layer. A text token has the same position
-// in each of RoPE's sections, so they make no difference here.
+// Qwen3.5, 3.6 and 3.8: Gated DeltaNet, with gated attention in every fourth layer.
 namespace gallop::architectures {
 namespace {
 

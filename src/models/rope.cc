@@ -41,6 +41,14 @@ double magnitude(const Metadata& keys, const RopeScaling& scaling) {
   return stored * keys.positive("rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(scaling.factor, 1.0)));
 }
 
+// Sections that do not cover the pairs make no difference to text, so such a model only loses its images.
+std::array<int, 3> read_sections(const Metadata& keys, int pairs) {
+  std::vector stored = keys.get<std::vector<int32_t>>("rope.dimension_sections", std::vector<int32_t>());
+  stored.resize(3);
+  if (std::ranges::min(stored) < 0 || int64_t{stored[0]} + stored[1] + stored[2] != pairs) return {};
+  return {stored[0], stored[1], stored[2]};
+}
+
 }  // namespace
 
 RopeScaling::RopeScaling(const Metadata& keys, const RopeOverrides& overrides, std::optional<int> default_context)
@@ -77,7 +85,9 @@ Rope read_rope(const ModelReader& model, const RopeScaling& scaling, int head_si
   const auto divisors =
       model.has("rope_freqs.weight") ? model.floats("rope_freqs.weight", pairs) : std::vector<float>(pairs, 1);
 
-  Rope rope{.magnitude = static_cast<float>(magnitude(keys, scaling))};
+  Rope rope{.magnitude = static_cast<float>(magnitude(keys, scaling)),
+            .sections = read_sections(keys, pairs),
+            .interleaved = true};
   for (int pair = 0; pair < pairs; ++pair) {
     if (!(divisors[pair] > 0)) fail("rope_freqs.weight holds {}, but needs positive numbers", divisors[pair]);
     const double stretch = 1 - shares[pair] + shares[pair] / scaling.factor;

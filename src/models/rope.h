@@ -21,7 +21,7 @@ struct RopeScaling {
   int context;  // How far the model can be trusted to read.
 };
 
-// With pairs split in halves.
+// With pairs split in halves, and interleaved sections if the file has any.
 Rope read_rope(const ModelReader& model, const RopeScaling& scaling, int head_size);
 
 }  // namespace gallop

@@ -11,13 +11,13 @@ namespace gallop::cpu {
 
 using kernels::kPageSlots;
 
-void RopeTable::prepare(const Rope& rope, std::span<const int> positions) {
+void RopeTable::prepare(const Rope& rope, std::span<const Position> positions) {
   if (std::exchange(rope_, &rope) == &rope) return;
   cosines_.clear();
   sines_.clear();
-  for (const int position : positions) {
-    for (const float frequency : rope.frequencies) {
-      const float angle = static_cast<float>(position) * frequency;
+  for (const Position& position : positions) {
+    for (int pair = 0; const float frequency : rope.frequencies) {
+      const float angle = static_cast<float>(position[rope.axis(pair++)]) * frequency;
       cosines_.push_back(rope.magnitude * std::cos(angle));
       sines_.push_back(rope.magnitude * std::sin(angle));
     }

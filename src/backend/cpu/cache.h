@@ -15,7 +15,7 @@ namespace gallop::cpu {
 class RopeTable {
  public:
   void forget() { rope_ = nullptr; }
-  void prepare(const Rope& rope, std::span<const int> positions);
+  void prepare(const Rope& rope, std::span<const Position> positions);
   // Norms a head of a query or key, if there is a norm, and turns it to the position of `row`.
   void place(std::span<const float> head, const std::optional<Norm>& norm, int row, float* out) const;
 

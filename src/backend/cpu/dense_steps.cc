@@ -13,6 +13,10 @@ class EmbedStep final : public Step {
   void run(const Frame& frame) override {
     frame.workspace.pool.for_each(frame.rows, [&](int row, int thread) {
       const std::span out(frame[op_.out][row], op_.out.width);
+      if (const std::span given = frame.pass.embeddings[row]; !given.empty()) {
+        std::ranges::copy(given, out.begin());
+        return;
+      }
       table_.read_row(frame.pass.tokens[row], out, frame.workspace.of_thread[thread].bytes);
       for (const float factor : op_.table.scales) kernels::scale(out, factor);
       if (const auto& fold = op_.table.fold) {

@@ -25,6 +25,7 @@ const Pass& Sequences::begin(std::span<const Branch> branches) {
   pass_.lanes.clear();
   pass_.tokens.clear();
   pass_.positions.clear();
+  pass_.embeddings.clear();
   pass_.rows_with_logits.clear();
   for (const Branch& branch : branches) add_lane(branch);
   return pass_;
@@ -34,10 +35,11 @@ void Sequences::add_lane(const Branch& branch) {
   Sequence& sequence = sequences_[branch.sequence];
   const int start = sequence.length;
   const int first_row = static_cast<int>(pass_.tokens.size());
-  const auto add_row = [&](Token token, int position, bool has_logits) {
+  const auto add_row = [&](Token token, int index, bool has_logits) {
     if (has_logits) pass_.rows_with_logits.push_back(static_cast<int>(pass_.tokens.size()));
     pass_.tokens.push_back(token);
-    pass_.positions.push_back(position);
+    pass_.positions.push_back(branch.position(start, index - start));
+    pass_.embeddings.push_back(branch.embedding(index - start));
   };
   for (const Token& token : branch.certain) {
     add_row(token, sequence.length++, branch.wants_logits && &token == &branch.certain.back());

@@ -23,7 +23,7 @@ struct Lane {
   // Drafts of the sequence's last pass that are the last of the `start` tokens. A commit only notes them, and each op
   // takes them into its state here, while it has that state at hand.
   std::span<const int> accepted;
-  // The cache's pages. The slot of a committed token is its position, and draft i is in slot `length() + i`.
+  // The cache's pages. The slot of a committed token is its index, and draft i is in slot `length() + i`.
   std::span<const SharedBlock> pages;
   float* state;  // Of all the recurrent layers.
 
@@ -37,7 +37,8 @@ struct Lane {
 struct Pass {
   std::vector<Lane> lanes;
   std::vector<Token> tokens;
-  std::vector<int> positions;
+  std::vector<Position> positions;
+  std::vector<std::span<const float>> embeddings;  // Empty for a token of text.
   std::vector<int> rows_with_logits;
 };
 
