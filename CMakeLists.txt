@@ -13,6 +13,19 @@ add_compile_options(-ffp-contract=off)
 option(GALLOP_TESTS "Build the tests and benchmarks" ON)
 option(GALLOP_FUZZ "Build the guided fuzzer alone" OFF)
 
+# The sources below `folder`, but for those in folders that are named after other systems.
+function(gallop_find_sources result folder)
+  file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "/(posix|linux|macos)/")
+  elseif(APPLE)
+    list(FILTER sources EXCLUDE REGEX "/(linux|windows)/")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/(macos|windows)/")
+  endif()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
 # Compiles each folder's files as one, so their private names must differ. Most of a small file's build time goes to
 # the templates of the standard library, and this pays it once for a folder.
 function(gallop_unify_folders target)

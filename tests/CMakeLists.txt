@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 
 # One test program for each layer, linked to that layer alone, so a call upwards fails to link.
 foreach(layer base weights tokenizer kernels backend models sampling draft engine chat server)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
+  gallop_find_sources(sources unit/${layer})
   if(NOT sources)
     continue()
   endif()

@@ -13,6 +13,7 @@
 #include "backend/ggml/ggml_runtime.h"
 #include "base/installation.h"
 #include "base/log.h"
+#include "base/terminal.h"
 #include "base/text.h"
 #include "base/version.h"
 
@@ -97,6 +98,7 @@ int run_command_line(Args args) {
                                                                  {"inspect", inspect_command}};
   try {
     adapt_to_installation();
+    prepare_standard_streams();
     if (args.empty() || args.front().starts_with('-')) args.insert(args.begin(), "serve");
     const auto command = commands.find(args.front());
     if (command == commands.end()) {

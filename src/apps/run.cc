@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/stop_signal.h"
+#include "base/terminal.h"
 #include "base/text.h"
 #include "server/http.h"
 #include "server/request_fields.h"

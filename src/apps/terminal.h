@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstdio>
 #include <optional>
 #include <string>
 
 namespace gallop {
-
-bool is_terminal(std::FILE* stream);
 
 // Reads what the user types, with line editing and history. A message goes on after a line that ends in a backslash,
 // and through pasted text. Returns nothing at the end of the input.

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/os.h"
 
 namespace gallop {
 namespace {
 
-constexpr size_t kSystemPage = 4096;
 constexpr size_t kSlabBytes = 256 << 20;
 constexpr size_t kSpareBytes = 16 << 20;
 
@@ -25,7 +25,7 @@ std::pmr::memory_resource* count_memory() {
 
 class BlockPool::Shelves {
  public:
-  explicit Shelves(size_t block_bytes) : stride_(round_up(std::max<size_t>(block_bytes, 1), kSystemPage)) {}
+  explicit Shelves(size_t block_bytes) : stride_(round_up(std::max<size_t>(block_bytes, 1), os::page_size())) {}
 
   size_t blocks_in_use() const { return in_use_; }
 

@@ -5,12 +5,15 @@
 
 namespace gallop {
 
-// Zeroed memory on huge pages. A page takes up RAM only once it is touched.
+// Zeroed memory, on huge pages where the system has them. A page takes up RAM only once it is touched.
 class Memory {
  public:
+  // kWhole promises to fill it at once and to discard none of it, which Windows demands for huge pages.
+  enum class Use { kAny, kWhole };
+
   Memory() = default;
   // Throws an Error if the system refuses.
-  explicit Memory(size_t bytes);
+  explicit Memory(size_t bytes, Use use = Use::kAny);
   Memory(Memory&& other) noexcept;
   Memory& operator=(Memory&& other) noexcept;
   ~Memory();
@@ -30,7 +33,7 @@ class Memory {
   size_t bytes_ = 0;
 };
 
-// The machine's RAM, or the cgroup's limit if that is less.
+// The machine's RAM, or the limit of the process's cgroup or job if that is less.
 size_t usable_memory();
 
 // Of that, the most that weights may occupy. Beyond it they stay in their file.

@@ -1,7 +1,5 @@
 #include "base/process.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 
 namespace gallop {
@@ -11,7 +9,5 @@ std::optional<std::string> environment_variable(const char* name) {
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
 }
-
-bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 }  // namespace gallop

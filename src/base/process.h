@@ -9,6 +9,6 @@ namespace gallop {
 // An empty variable counts as unset.
 std::optional<std::string> environment_variable(const char* name);
 
-bool stderr_is_terminal();
+std::optional<std::string> home_folder();
 
 }  // namespace gallop

@@ -1,15 +1,10 @@
 #include "base/processor.h"
 
-#include <sys/auxv.h>
-
 namespace gallop {
 
-bool has_dot_extension() {
+// An ARM processor does not say, so there the system's folder asks the system.
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avxvnni");
-#else
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+bool has_dot_extension() { return __builtin_cpu_supports("avxvnni"); }
 #endif
-}
 
 }  // namespace gallop

@@ -6,13 +6,22 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/os.h"
+
 namespace gallop {
 namespace {
 
 std::atomic<bool> awaited = false;
 std::atomic<bool> interrupted = false;
 
-void on_signal(int /*signal*/) {
+// Each handler installs itself again, since Windows forgets one that has run.
+void on_interrupt(int signal) {
+  std::signal(signal, on_interrupt);
+  interrupted = true;
+}
+
+void on_signal(int signal) {
+  std::signal(signal, on_signal);
   if (!awaited.exchange(false)) exit_at_once();
 }
 
@@ -21,6 +30,7 @@ void on_signal(int /*signal*/) {
 void exit_on_stop_signal() {
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
+  os::route_stop_requests();
 }
 
 void await_stop_signal(const std::function<void()>& ready) {
@@ -31,7 +41,7 @@ void await_stop_signal(const std::function<void()>& ready) {
   while (awaited) std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
 
-InterruptTrap::InterruptTrap() : earlier_handler_(std::signal(SIGINT, [](int) { interrupted = true; })) {}
+InterruptTrap::InterruptTrap() : earlier_handler_(std::signal(SIGINT, on_interrupt)) {}
 
 InterruptTrap::~InterruptTrap() {
   std::signal(SIGINT, earlier_handler_);

@@ -1,35 +1,16 @@
 #include "base/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <format>
-#include <fstream>
-#include <set>
 #include <sstream>
 #include <string>
 #include <utility>
 
-#include "base/cgroup.h"
+#include "base/os.h"
 
 namespace gallop {
 namespace {
-
-int physical_cores() {
-  cpu_set_t allowed;
-  // This fails on a machine with more processors than the set has bits.
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return CPU_SETSIZE / 2;
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    std::string siblings = std::to_string(cpu);
-    std::ifstream(std::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
-    cores.insert(siblings);
-  }
-  return static_cast<int>(cores.size());
-}
 
 void relax() {
 #ifdef __x86_64__
@@ -72,18 +53,7 @@ int threads_within(int cores, std::span<const std::string> quotas) {
   return cores;
 }
 
-int default_thread_count() {
-  std::vector<std::string> quotas = cgroup_settings("cpu.max");
-  // Version 1 of cgroups has a file for each number.
-  const auto first_word = [](const char* path) {
-    std::string word;
-    std::ifstream(path) >> word;
-    return word;
-  };
-  quotas.push_back(first_word("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") + ' ' +
-                   first_word("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
-  return threads_within(physical_cores(), quotas);
-}
+int default_thread_count() { return threads_within(os::physical_cores(), os::processor_quotas()); }
 
 ThreadPool::ThreadPool(int threads) : runs_(threads) {
   for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });

@@ -26,7 +26,7 @@ ModelInfo describe_model(const Gguf& file, const Model& model, const Tokenizer& 
   }
   ModelInfo info{
       .architecture = std::string(file.get<std::string_view>("general.architecture")),
-      .name = std::string(file.find<std::string_view>("general.name").value_or(file.path().stem().native())),
+      .name = std::string(file.find<std::string_view>("general.name").value_or(file.path().stem().string())),
       .chat_template = std::string(file.find<std::string_view>("tokenizer.chat_template").value_or("")),
       .trained_context = model.trained_context,
       .context_size = context_size,

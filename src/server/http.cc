@@ -6,7 +6,6 @@
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 200000
 #include <httplib.h>
 
-#include <cerrno>
 #include <condition_variable>
 #include <filesystem>
 #include <list>
@@ -17,8 +16,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/mapped_file.h"
+#include "base/sockets.h"
 #include "base/text.h"
-#include "base/unix_socket.h"
 #include "server/api_error.h"
 
 namespace gallop {
@@ -195,20 +194,17 @@ std::unique_ptr<httplib::Server> make_server(const HttpOptions& options) {
   server->set_ipv6_v6only(std::ranges::count_if(options.hosts, std::not_fn(is_socket_path)) > 1);
   // The library's default, SO_REUSEPORT, would let two servers share a port without a word.
   server->set_socket_options([share = options.reuse_port](socket_t socket) {
-    httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    allow_rebinding(socket);
     if (share) httplib::default_socket_options(socket);
   });
   return server;
 }
 
-std::string why_not_bound() {
-  const bool explained = errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EACCES;
-  return explained ? std::generic_category().message(errno) : "no such address";
-}
+std::string why_not_bound() { return take_bind_error().value_or("no such address"); }
 
 // Returns the port.
 int bind_address(httplib::Server& server, const std::string& host, int port) {
-  errno = 0;
+  take_bind_error();
   const int bound = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
   if (bound < 0) fail("cannot listen on {} port {}: {}", host, port, why_not_bound());
   return bound;
@@ -216,7 +212,7 @@ int bind_address(httplib::Server& server, const std::string& host, int port) {
 
 void bind_socket(httplib::Server& server, const std::string& path) {
   remove_abandoned_socket(path);
-  errno = 0;
+  take_bind_error();
   // The port means nothing here, but 0 would make the library ask which one it got.
   if (!server.set_address_family(AF_UNIX).bind_to_port(path, 1)) fail("cannot listen on {}: {}", path, why_not_bound());
 }

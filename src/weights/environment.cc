@@ -23,7 +23,7 @@ std::optional<std::string> first_set(std::initializer_list<const char*> names) {
 std::optional<fs::path> cached(const fs::path& below_hf_home, const fs::path& below_caches) {
   if (const auto folder = first_set({"HF_HOME"})) return *folder / below_hf_home;
   if (const auto folder = first_set({"XDG_CACHE_HOME"})) return *folder / below_caches;
-  if (const auto folder = first_set({"HOME"})) return fs::path(*folder) / ".cache" / below_caches;
+  if (const auto folder = home_folder()) return fs::path(*folder) / ".cache" / below_caches;
   return std::nullopt;
 }
 

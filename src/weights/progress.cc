@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/process.h"
+#include "base/terminal.h"
 #include "base/text.h"
 
 namespace gallop {
@@ -20,12 +20,12 @@ constexpr const char* kClearLine = "\r\x1b[K";
 }  // namespace
 
 Progress::Progress(std::string label, uint64_t total_bytes, uint64_t done_bytes)
-    : label_(std::move(label)), total_(total_bytes), done_at_start_(done_bytes), on_terminal_(stderr_is_terminal()) {
+    : label_(std::move(label)), total_(total_bytes), done_at_start_(done_bytes), on_terminal_(is_terminal(stderr)) {
   log::info("{} ({})", label_, format_bytes(total_));
 }
 
 Progress::Progress(std::string label, Steps steps)
-    : label_(std::move(label)), total_(steps.total), in_bytes_(false), on_terminal_(stderr_is_terminal()) {
+    : label_(std::move(label)), total_(steps.total), in_bytes_(false), on_terminal_(is_terminal(stderr)) {
   log::info("{}", label_);
 }
 

@@ -35,8 +35,8 @@ target_include_directories(ggml PRIVATE ${PROJECT_BINARY_DIR} ${SOURCES}/ggml/sr
 target_compile_definitions(ggml PRIVATE _GNU_SOURCE)
 set_target_properties(ggml PROPERTIES UNITY_BUILD OFF)
 
-file(GLOB sources ${src}/base/*.cc ${src}/weights/gguf*.cc ${src}/weights/tensor*.cc ${src}/weights/extra_codecs.cc
-     ${src}/weights/names.cc)
+file(GLOB sources ${src}/base/*.cc ${src}/base/linux/*.cc ${src}/base/posix/files.cc ${src}/base/posix/p*.cc
+     ${src}/weights/gguf*.cc ${src}/weights/tensor*.cc ${src}/weights/extra_codecs.cc ${src}/weights/names.cc)
 add_library(gallop_weights ${sources})
 target_compile_definitions(gallop_weights PRIVATE GALLOP_VERSION="" FMT_HEADER_ONLY)
 target_compile_options(gallop_weights PRIVATE -O0)

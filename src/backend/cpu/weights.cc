@@ -104,7 +104,7 @@ void Weights::load(bool repack, Workspace& workspace) {
       with_kernels | std::views::filter([&](const auto& each) { return with_experts || each.experts() == 1; });
   if (!repack || bytes_of(chosen) > room) return;
 
-  arena_ = Memory(bytes_of(chosen));
+  arena_ = Memory(bytes_of(chosen), Memory::Use::kWhole);
   std::byte* next = arena_.data();
   for (TiledMatrix& matrix : chosen) {
     matrix.repack(next, workspace);

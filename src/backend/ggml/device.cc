@@ -5,6 +5,7 @@
 
 #include "backend/ggml/ggml_runtime.h"
 #include "base/error.h"
+#include "base/installation.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -21,7 +22,7 @@ void forward_log(ggml_log_level level, const char* text, void* /*user*/) {
 void load_backends() {
   ggml_log_set(forward_log, nullptr);
   // Given no folder, ggml would also run libraries that it finds in the working directory.
-  ggml_backend_load_all_from_path(GALLOP_GGML_BACKENDS);
+  ggml_backend_load_all_from_path(library_folder(ggml_version()).string().c_str());
 }
 
 std::string device_names() {

@@ -1,8 +1,10 @@
 #include "base/installation.h"
 
-#include <cstdlib>
-#include <filesystem>
+#include <dlfcn.h>
 
+#include <cstdlib>
+
+#include "base/os.h"
 #include "base/process.h"
 
 namespace gallop {
@@ -10,7 +12,7 @@ namespace gallop {
 void adapt_to_installation() {
   namespace fs = std::filesystem;
   std::error_code ignored;
-  const fs::path prefix = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  const fs::path prefix = os::program_path().parent_path().parent_path();
   const fs::path bundled = prefix / "share/gallop/cacert.pem";
   if (prefix.empty() || !fs::exists(bundled, ignored)) return;
 
@@ -23,6 +25,12 @@ void adapt_to_installation() {
     if (fs::exists(file, ignored)) offer("SSL_CERT_FILE", file);
   }
   offer("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo");
+}
+
+std::filesystem::path library_folder(const void* address) {
+  Dl_info library{};
+  const bool known = dladdr(address, &library) != 0 && library.dli_fname[0] == '/';
+  return (known ? library.dli_fname : os::program_path()).parent_path();
 }
 
 }  // namespace gallop

@@ -1,4 +1,4 @@
-#include "base/unix_socket.h"
+#include "base/sockets.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -6,10 +6,23 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <system_error>
+#include <utility>
 
 #include "base/error.h"
 
 namespace gallop {
+
+void allow_rebinding(intptr_t socket) {
+  constexpr int kOn = 1;
+  setsockopt(static_cast<int>(socket), SOL_SOCKET, SO_REUSEADDR, &kOn, sizeof kOn);
+}
+
+std::optional<std::string> take_bind_error() {
+  const int code = std::exchange(errno, 0);
+  if (code != EADDRINUSE && code != EADDRNOTAVAIL && code != EACCES) return std::nullopt;
+  return std::generic_category().message(code);
+}
 
 void remove_abandoned_socket(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};

@@ -1,4 +1,4 @@
-#include "base/cgroup.h"
+#include "base/linux/cgroup.h"
 
 #include <filesystem>
 #include <fstream>
