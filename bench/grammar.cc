@@ -1,17 +1,49 @@
-// What grammars cost on Qwen3.5's vocabulary: compiling 100 KB of tools, and choosing a token.
+// What grammars cost on a vocabulary of Qwen3.5's size: compiling 100 KB of tools, and choosing a token.
 #include <benchmark/benchmark.h>
 
+#include <filesystem>
 #include <format>
 #include <random>
+#include <set>
 
 #include "chat/grammar/reply_grammar.h"
 #include "sampling/sampler.h"
+#include "weights/gguf_writer.h"
 
 namespace gallop {
 namespace {
 
+// llama.cpp's file has 151,936 of the models' tokens. The rest are made up as BPE would: any token, then a common one.
+Tokenizer padded_vocabulary() {
+  constexpr size_t kModelTokens = 248'320, kOrdinaryTokens = 151'643, kCommonTokens = 1000;
+  const Gguf file(GALLOP_ROOT "/.cache/llama.cpp/models/ggml-vocab-qwen35.gguf");
+  const auto strings = [&](std::string_view key) {
+    const auto views = file.get<std::vector<std::string_view>>(key);
+    return std::vector<std::string>(views.begin(), views.end());
+  };
+  std::vector<std::string> tokens = strings("tokenizer.ggml.tokens");
+  std::set<std::string> known(tokens.begin(), tokens.end());
+  for (std::mt19937 random(1); tokens.size() < kModelTokens;) {
+    const std::string& start = tokens[random() % kOrdinaryTokens];
+    std::string joined = start + tokens[random() % kCommonTokens];
+    if (known.insert(joined).second) tokens.push_back(std::move(joined));
+  }
+  auto kinds = file.get<std::vector<int32_t>>("tokenizer.ggml.token_type");
+  kinds.resize(kModelTokens, kinds.front());
+
+  GgufWriter writer;
+  writer.set("tokenizer.ggml.model", "gpt2");
+  writer.set("tokenizer.ggml.pre", "qwen35");
+  writer.set("tokenizer.ggml.tokens", tokens);
+  writer.set("tokenizer.ggml.token_type", kinds);
+  writer.set("tokenizer.ggml.merges", strings("tokenizer.ggml.merges"));
+  const std::filesystem::path padded = GALLOP_ROOT "/build/padded-vocabulary.gguf";
+  writer.save(padded);
+  return Tokenizer(Gguf(padded));
+}
+
 const Tokenizer& qwen() {
-  static const Tokenizer tokenizer(Gguf(GALLOP_ROOT "/.cache/llama.cpp/models/ggml-vocab-qwen35.gguf"));
+  static const Tokenizer tokenizer = padded_vocabulary();
   return tokenizer;
 }
 
@@ -115,6 +147,11 @@ void counted_string(benchmark::State& state) {
          "A sentence of ordinary length, in a string whose characters are counted.\"");
 }
 
+void escaped_counted_string(benchmark::State& state) {
+  follow(state, {reply_grammar(compiler(), {.schema = Json{{"maxLength", 500}}})}, R"("One line.\n)",
+         "A sentence of ordinary length, in a string whose characters are counted.\"");
+}
+
 void by_top_k_and_length(benchmark::Benchmark* cases) {
   cases->ArgNames({"top_k", "after"})->Args({1, 2000})->Args({20, 2000})->Args({20, 20'000})->Args({0, 2000});
   cases->Unit(benchmark::kMicrosecond)->Iterations(500);
@@ -130,6 +167,7 @@ BENCHMARK_CAPTURE(argument, json, ToolFormat::kHermesJson)->Apply(by_top_k_and_l
 // The first run makes the masks, and the second finds them made.
 BENCHMARK(markup)->ArgName("top_k")->Arg(20)->Arg(20)->Unit(benchmark::kMicrosecond)->Iterations(50);
 BENCHMARK(counted_string)->ArgName("top_k")->Arg(20)->Arg(0)->Unit(benchmark::kMicrosecond)->Iterations(14);
+BENCHMARK(escaped_counted_string)->ArgName("top_k")->Arg(20)->Arg(0)->Unit(benchmark::kMicrosecond)->Iterations(14);
 
 }  // namespace
 }  // namespace gallop

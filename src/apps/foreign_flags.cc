@@ -80,7 +80,7 @@ constexpr auto kIgnored = std::to_array<Family>({
      "--media-allow-private-urls $MEDIA_ALLOW_PRIVATE_URLS, --video-fps X $VIDEO_FPS,"
      "--video-timestamp-interval N $VIDEO_TIMESTAMP_INTERVAL, --video-ffmpeg-dir PATH $VIDEO_FFMPEG_DIR"},
     {"the Jinja template is always used", "--jinja !--no-jinja $JINJA"},
-    {"it tunes a sampler that is off", "--mirostat-lr X, --mirostat-ent X, --adaptive-decay X"},
+    {"it tunes a sampler that is off", "--adaptive-decay X"},
     {"each connection has a thread", "--threads-http N $THREADS_HTTP"},
     {"/props can be read, and no client can change it", "--props $ENDPOINT_PROPS"},
     {"the page keeps its settings in the browser",
@@ -89,7 +89,6 @@ constexpr auto kIgnored = std::to_array<Family>({
 });
 
 constexpr auto kRefused = std::to_array<Family>({
-    {"Mirostat", "--mirostat N =0"},
     {"adaptive-p sampling", "--adaptive-target X =-1"},
     {"control tokens in replies", "-sp --special"},
     {"backslashes taken literally in --reverse-prompt and --dry-sequence-breaker; double them",

@@ -25,6 +25,9 @@ constexpr auto kRecommendations = std::to_array<Recommendation>({
     {"xtc_threshold", &SamplingParams::xtc_threshold},
     {"penalty_last_n", &SamplingParams::repeat_last_n},
     {"penalty_repeat", &SamplingParams::repeat_penalty},
+    {"mirostat", &SamplingParams::mirostat},
+    {"mirostat_tau", &SamplingParams::mirostat_tau},
+    {"mirostat_eta", &SamplingParams::mirostat_eta},
 });
 
 // These return the value, as text.

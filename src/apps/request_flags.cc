@@ -110,6 +110,10 @@ Flags sampling_flags(ServeOptions& options) {
       {"--dry-sequence-breaker", "TEXT", "",
        R"(Text that ends a repeat; adds up, in place of the default, and none clears (\n : " *))",
        add_breaker(p.dry_sequence_breakers)},
+      number_flag(options, &P::mirostat, "--mirostat",
+                  "Mirostat 1 or 2, in place of all but the temperature; 0 is off"),
+      number_flag(options, &P::mirostat_tau, "--mirostat-ent", "The surprise that it aims at, in bits"),
+      number_flag(options, &P::mirostat_eta, "--mirostat-lr", "How quickly it corrects itself"),
       {"--samplers", "NAME;...", "",
        std::format("The chain ({})", join(p.samplers | std::views::transform(stage_name), ";")),
        [&](FlagValue v) {

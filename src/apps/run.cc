@@ -80,7 +80,7 @@ ChatMessage print_reply(const ServedModel& model, const std::vector<ChatMessage>
   while (!last.ending && !interrupt.sprung()) {
     if (std::optional<Update> update = generation.next(kInterruptInterval)) {
       last = *std::move(update);
-      printer.print(parser.feed(last.text));
+      printer.print(parser.feed(last.text, last.thought_was_forced_shut));
     }
   }
   const StopReason reason = last.ending ? last.ending->reason : StopReason::kLength;

@@ -33,7 +33,8 @@ bool offers_tools(const ChatRequest& request) {
   return !request.tools.empty() && request.tool_choice.mode != ToolChoice::Mode::kNone;
 }
 
-ThoughtRules thought_rules(const Prompt& prompt, const ThoughtTags& tags, const ReasoningOptions& options) {
+ThoughtRules thought_rules(const Prompt& prompt, const ThoughtTags& tags, const ChatRequest& request) {
+  const ReasoningOptions& options = request.reasoning;
   options.loop_guard.validate();
   if (prompt.start == ReplyStart::kAfterThought || prompt.start == ReplyStart::kMidAnswer) return {};
   const bool opened = prompt.start != ReplyStart::kFresh;
@@ -42,7 +43,8 @@ ThoughtRules thought_rules(const Prompt& prompt, const ThoughtTags& tags, const 
           .opened = opened,
           .budget = prompt.may_think ? options.budget : 0,
           .message = prompt.may_think ? options.budget_message : "",
-          .loop_guard = options.loop_guard};
+          .loop_guard = options.loop_guard,
+          .is_apart = options.format == ReasoningFormat::kSeparate && !request.skip_parsing};
 }
 
 }  // namespace
@@ -79,8 +81,7 @@ struct Chat::Parts {
             .tool_format = tool_format(),
             .tools = may_call ? read_signatures(request.tools) : Signatures(),
             .one_call = !request.parallel_calls,
-            .answer_is_bound = binds_answer(request),
-            .thought_budget = request.reasoning.budget};
+            .answer_is_bound = binds_answer(request)};
   }
 
   ChatTemplate chat_template;
@@ -95,7 +96,7 @@ Chat::Chat(std::string source, const Tokenizer& tokenizer, GrammarCompiler gramm
 PreparedChat Chat::prepare(const ChatRequest& request) const {
   const Prompt prompt = parts_->prompt(request);
   PreparedChat prepared{.prompt = parts_->chat_template.tokenize(prompt.text),
-                        .guidance = {.thought = thought_rules(prompt, parts_->traits.thought, request.reasoning),
+                        .guidance = {.thought = thought_rules(prompt, parts_->traits.thought, request),
                                      .prefill = prompt.begun_answer,
                                      .prefill_must_fit = binds_answer(request)},
                         .spelled_tokens = parts_->spelled_tokens,

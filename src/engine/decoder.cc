@@ -16,7 +16,7 @@ constexpr int kSharedPromptRows = 64;
 
 void Decoder::step(std::span<Slot* const> slots, int room) {
   const double step_start = speculator_.now_ms();
-  const Load load = gather(slots, room);
+  const Load load = gather(without_yielding(slots), room);
   speculator_.propose(proposals_, load);
   for (const auto [slot, branch] : std::views::zip(passengers_, branches_)) {
     branch.drafts = slot->proposal.tokens;
@@ -38,6 +38,7 @@ void Decoder::step(std::span<Slot* const> slots, int room) {
     rest.data += rest.vocabulary * (branch.drafts.size() + (branch.wants_logits ? 1 : 0));
     rest.feature_data += rest.feature_width * (branch.drafts.size() + branch.certain.size());
   }
+  for (Slot* slot : slots) slot->job->note_pass(pass_ms);
   speculator_.finish_step(load, pass_ms, speculator_.now_ms() - step_start);
 }
 
@@ -81,6 +82,12 @@ void Decoder::restore(Slot& slot, const Checkpoint& checkpoint, int length) {
   }
   slot.cached.assign_range(std::span(checkpoint.tokens).first(length));
   speculator_.truncate(slot.sequence, length);
+}
+
+// All of them, if all would yield.
+std::span<Slot* const> Decoder::without_yielding(std::span<Slot* const> slots) {
+  ready_.assign_range(slots | std::views::filter([](const Slot* slot) { return !slot->job->should_yield(); }));
+  return ready_.empty() ? slots : ready_;
 }
 
 Load Decoder::gather(std::span<Slot* const> slots, int room) {

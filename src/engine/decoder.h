@@ -51,6 +51,7 @@ class Decoder {
 
  private:
   std::vector<Resumable*> parts() const;
+  std::span<Slot* const> without_yielding(std::span<Slot* const> slots);
   Load gather(std::span<Slot* const> slots, int room);
   void settle(Slot& slot, const Branch& branch, const Logits& logits);
   void walk(Slot& slot, const Logits& logits);
@@ -61,6 +62,7 @@ class Decoder {
   Speculator& speculator_;
   int vocabulary_;
   // For one step; members only so that their memory is reused.
+  std::vector<Slot*> ready_;
   std::vector<Slot*> passengers_;
   std::vector<Branch> branches_;
   std::vector<Proposal*> proposals_;

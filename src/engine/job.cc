@@ -10,6 +10,11 @@
 namespace gallop {
 namespace {
 
+// All jobs wait while one's grammar is matched. It may take this much for each token, and this share of each pass.
+constexpr double kGrammarMsPerToken = 2;
+constexpr double kGrammarShare = 0.1;
+constexpr double kGrammarReserveMs = 200;  // For the masks that are made at first use.
+
 std::vector<Token> checked(std::vector<Token> prompt, const Tokenizer& tokenizer, int context_size) {
   if (prompt.empty()) fail("the prompt is empty");
   if (std::ssize(prompt) >= context_size) throw ContextOverflow(static_cast<int>(prompt.size()), context_size);
@@ -28,6 +33,7 @@ Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector
       context_(checked(std::move(request.prompt), tokenizer, limits.context_size)),
       message_starts_(gallop::message_starts(context_, tokenizer)),
       is_guided_(request.is_guided()),
+      stops_in_thought_(request.stops_in_thought()),
       sampler_(std::move(request.sampling), tokenizer, context_, std::move(request.guidance)),
       text_(std::move(request.stop)),
       max_tokens_(std::min(request.max_tokens.value_or(limits.context_size),
@@ -39,6 +45,7 @@ Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector
       chances_(request.chances),
       reports_progress_(request.reports_progress),
       wanted_slot_(request.slot),
+      grammar_credit_ms_(kGrammarReserveMs),
       news_{.stats = {.sources = std::move(sources)}} {
   context_.reserve(context_.size() + std::max(max_tokens_, 0));
 }
@@ -58,6 +65,11 @@ void Job::note_progress(int read) {
   if (reports_progress_ && stats().unread_tokens > 0) publish();
 }
 
+void Job::note_pass(double ms) {
+  grammar_credit_ms_ =
+      std::min(grammar_credit_ms_ + kGrammarShare * ms - sampler_.report_grammar_ms(), kGrammarReserveMs);
+}
+
 Token Job::emit(std::span<const float> logits) try {
   has_bad_state_ = !kernels::all_finite(logits);
   if (has_bad_state_) fail("the model's logits are not finite; its file may be damaged");
@@ -67,12 +79,15 @@ Token Job::emit(std::span<const float> logits) try {
   context_.push_back(token);
   news_.tokens.push_back(token);
   news_.sources.push_back(kNotDrafted);
+  news_.thought_was_forced_shut = sampler_.thought().was_forced_shut();
   ++stats().reply_tokens;
+  // A job that goes on in debt has no one to yield to.
+  grammar_credit_ms_ = std::max(grammar_credit_ms_, 0.0) + kGrammarMsPerToken;
   if (tokenizer_.ends_generation(token)) {
     end(StopReason::kEndOfTurn);
-  } else if (auto stop = text_.append(spelling(token))) {
+  } else if (auto stop = append_text(token)) {
     end(StopReason::kStopString, *std::move(stop));
-  } else if (sampler_.gave_up()) {
+  } else if (sampler_.thought().gave_up()) {
     end(StopReason::kLoop);
   } else if (!wants_tokens()) {
     end(StopReason::kLength);
@@ -84,9 +99,13 @@ Token Job::emit(std::span<const float> logits) try {
   return kNoToken;
 }
 
-std::string_view Job::spelling(Token token) const {
-  return !tokenizer_.is_control(token) || std::ranges::contains(spelled_controls_, token) ? tokenizer_.piece(token)
-                                                                                          : "";
+// Returns the stop string, if the token completes one.
+std::optional<std::string> Job::append_text(Token token) {
+  if (tokenizer_.is_control(token) && !std::ranges::contains(spelled_controls_, token)) return std::nullopt;
+  const std::string_view piece = tokenizer_.piece(token);
+  const size_t exempt = stops_in_thought_ ? 0 : sampler_.thought().bytes_of_last_token();
+  text_.append_exempt(piece.substr(0, exempt));
+  return text_.append(piece.substr(exempt));
 }
 
 void Job::end(StopReason reason, std::string detail) { news_.ending = {reason, std::move(detail), slot_}; }

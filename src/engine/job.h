@@ -40,12 +40,16 @@ class Job {
   int max_draft() const { return std::min(max_draft_, tokens_left() - 1); }
   bool ended() const { return news_.ending.has_value(); }
   bool has_bad_state() const { return has_bad_state_; }
+  // Whether its grammar has taken more than its share of the time, so that it should sit out while others can go on.
+  bool should_yield() const { return grammar_credit_ms_ < 0; }
   Stats& stats() { return news_.stats; }
 
   // It takes a slot, which holds this much of its context already.
   void start(int slot, int cached);
   // The model has read this much of the context.
   void note_progress(int read);
+  // A pass, with or without this job, took this long.
+  void note_pass(double ms);
   // Samples the next token and adds it to the reply, which may end it. If none can be chosen, it ends the reply with a
   // failure, and returns kNoToken.
   Token emit(std::span<const float> logits);
@@ -57,12 +61,13 @@ class Job {
 
  private:
   int tokens_left() const { return max_tokens_ - news_.stats.reply_tokens; }
-  std::string_view spelling(Token token) const;
+  std::optional<std::string> append_text(Token token);
 
   const Tokenizer& tokenizer_;
   std::vector<Token> context_;
   std::vector<int> message_starts_;
   bool is_guided_;
+  bool stops_in_thought_;
   Sampler sampler_;
   ReplyText text_;
   int max_tokens_;
@@ -74,6 +79,7 @@ class Job {
   bool reports_progress_;
   std::optional<int> wanted_slot_;
   bool has_bad_state_ = false;
+  double grammar_credit_ms_;
   int slot_ = 0;
   Stopwatch stopwatch_;
   Update news_;  // Since it was last published.

@@ -34,6 +34,11 @@ std::optional<std::string> ReplyText::append(std::string_view piece) {
   return std::nullopt;
 }
 
+void ReplyText::append_exempt(std::string_view piece) {
+  text_ += piece;
+  if (!piece.empty()) cleared_ = text_.size();
+}
+
 std::string_view ReplyText::release(bool ended) {
   text_.erase(0, released_);
   cleared_ -= std::min(cleared_, released_);

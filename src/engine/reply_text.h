@@ -15,6 +15,8 @@ class ReplyText {
 
   // Returns the stop string, if the text now has one. The text then ends before it.
   std::optional<std::string> append(std::string_view piece);
+  // Adds text that no stop string may overlap.
+  void append_exempt(std::string_view piece);
   // What is certain, or everything if the reply has `ended`. The view lasts until the next call.
   std::string_view release(bool ended);
 

@@ -12,6 +12,12 @@ int total(const std::vector<SourceStats>& sources, int SourceStats::* count) {
 
 }  // namespace
 
+bool Request::stops_in_thought() const {
+  const ThoughtRules& thought = guidance.thought;
+  return !thought.is_apart ||
+         std::ranges::any_of(stop, [&](const std::string& text) { return text.contains(thought.close_tag); });
+}
+
 void Stats::count_step_with_drafts(int depth) {
   if (std::ssize(positions) < depth) positions.resize(depth);
   for (PositionStats& position : positions | std::views::take(depth)) ++position.drafted;
@@ -43,6 +49,7 @@ void Update::append(const Update& later) {
   text += later.text;
   stats = later.stats;
   ending = later.ending;
+  thought_was_forced_shut = later.thought_was_forced_shut;
 }
 
 void Update::clear() {

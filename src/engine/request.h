@@ -33,6 +33,8 @@ struct Request {
 
   // Whether its text may be forced or forbidden.
   bool is_guided() const { return guidance.grammar || !guidance.thought.close_tag.empty(); }
+  // Stop strings are meant for the answer, unless the client sees the thought as a part of it, or stops at its end.
+  bool stops_in_thought() const;
 };
 
 // The prompt leaves no room for a reply. Each API has its own wording for this, which clients match.
@@ -125,6 +127,7 @@ struct Update {
   std::string text;  // Never ends inside a character or a possible stop string; may hold invalid UTF-8.
   Stats stats;       // Of the whole request so far.
   std::optional<Ending> ending;
+  bool thought_was_forced_shut = false;  // Set no later than the text of the closing tag comes, and from then on.
 
   void append(const Update& later);
   // Empties the lists and the text, and keeps their memory.

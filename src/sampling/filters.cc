@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "sampling/noise.h"
@@ -111,6 +112,20 @@ Candidates scale(Candidates candidates, float temperature) {
   return candidates;
 }
 
+// The exponent of Zipf's law that fits the best candidates, by least squares.
+double zipf_exponent(Candidates candidates) {
+  constexpr size_t kFitted = 100;
+  const Candidates best = top_k(candidates, kFitted);
+  std::ranges::sort(best, ranks_before);
+  double products = 0, squares = 0;
+  for (size_t rank = 1; rank < best.size(); ++rank) {
+    const double step = std::log1p(1.0 / rank);
+    products += step * (best[rank - 1].logit - best[rank].logit);
+    squares += step * step;
+  }
+  return products / squares;
+}
+
 }  // namespace
 
 Candidates apply_filter(Stage stage, Candidates candidates, const SamplingParams& params, int reply_index) {
@@ -137,6 +152,28 @@ Candidates apply_filter(Stage stage, Candidates candidates, const SamplingParams
       return scale(candidates, temperature_for(candidates, params));
   }
   std::unreachable();
+}
+
+Mirostat::Mirostat(const SamplingParams& params, size_t vocabulary_size)
+    : version_(params.mirostat),
+      target_(params.mirostat_tau),
+      rate_(params.mirostat_eta),
+      vocabulary_size_(static_cast<double>(vocabulary_size)),
+      most_surprise_(2 * target_) {}
+
+Candidates Mirostat::filter(Candidates candidates) const {
+  if (version_ == 2) return at_least(candidates, Softmax(candidates).logit_at(std::exp2(-most_surprise_)), 1);
+  const double exponent = zipf_exponent(candidates);
+  const double excess = exponent - 1;
+  const double k =
+      std::pow(excess * std::exp2(most_surprise_) / (1 - std::pow(vocabulary_size_, -excess)), 1 / exponent);
+  // Not a number, too, where the candidates are alike.
+  return k < static_cast<double>(candidates.size()) ? top_k(candidates, std::max(k, 1.0)) : candidates;
+}
+
+void Mirostat::observe(Candidates candidates, Token chosen) {
+  const double log_p = Softmax(candidates).log_p(*std::ranges::find(candidates, chosen, &Candidate::token));
+  most_surprise_ += rate_ * (target_ + log_p / std::numbers::ln2);
 }
 
 }  // namespace gallop

@@ -20,4 +20,22 @@ inline bool ranks_before(const Candidate& a, const Candidate& b) {
 std::span<Candidate> apply_filter(Stage stage, std::span<Candidate> candidates, const SamplingParams& params,
                                   int reply_index);
 
+// Cuts the candidates so that the chosen tokens keep a set surprise on average (Basu et al., "Mirostat").
+class Mirostat {
+ public:
+  Mirostat(const SamplingParams& params, size_t vocabulary_size);
+
+  // Takes and returns what apply_filter does.
+  std::span<Candidate> filter(std::span<Candidate> candidates) const;
+  // `chosen` was drawn from what `filter` left.
+  void observe(std::span<Candidate> candidates, Token chosen);
+
+ private:
+  int version_;
+  double target_;
+  double rate_;
+  double vocabulary_size_;
+  double most_surprise_;  // In bits.
+};
+
 }  // namespace gallop

@@ -28,11 +28,19 @@ constexpr WorkBudget::Terms kDraftingTerms = {.reserve = std::chrono::millisecon
                                               .per_call = std::chrono::microseconds(500)};
 // A byte takes this long only where the grammar matches in many ways at once.
 constexpr auto kCrowdedByteTime = std::chrono::microseconds(50);
-constexpr size_t kPrefillPiece = 16;
+constexpr size_t kTextPiece = 16;
 constexpr size_t kBlanksAfterLastWords = 4;
 
 bool accept_text(xgrammar::GrammarMatcher& matcher, const std::string& text, WorkBudget& budget) {
   return budget.run([&] { return matcher.AcceptString(text); });
+}
+
+// In pieces, so that the budget can stop it.
+bool accept_long_text(xgrammar::GrammarMatcher& matcher, std::string_view text, WorkBudget& budget) {
+  for (size_t done = 0; done < text.size(); done += kTextPiece) {
+    if (!accept_text(matcher, std::string(text.substr(done, kTextPiece)), budget)) return false;
+  }
+  return true;
 }
 
 // Up to `most` of the bytes that may come next.
@@ -102,7 +110,9 @@ GrammarCursor::GrammarCursor(const Guidance& guidance, const Tokenizer& tokenize
       last_words_(guidance.last_words),
       choosing_(kChoosingTerms),
       drafting_(kDraftingTerms) {
-  if (read_prefill(guidance.prefill)) return;
+  const bool fits = accept_long_text(*matcher_, guidance.prefill, choosing_);
+  choosing_.report();  // No other reply waited for that.
+  if (fits) return;
   check_budget();
   if (guidance.prefill_must_fit)
     fail("the final assistant message cannot be continued: it does not fit the schema or grammar");
@@ -110,13 +120,6 @@ GrammarCursor::GrammarCursor(const Guidance& guidance, const Tokenizer& tokenize
 }
 
 GrammarCursor::~GrammarCursor() = default;
-
-bool GrammarCursor::read_prefill(std::string_view prefill) {
-  for (size_t done = 0; done < prefill.size(); done += kPrefillPiece) {
-    if (!accept_text(*matcher_, std::string(prefill.substr(done, kPrefillPiece)), choosing_)) return false;
-  }
-  return true;
-}
 
 void GrammarCursor::advance(Token token, bool in_thought) {
   if (!permits(token)) fail("the grammar does not allow {:?} here", tokenizer_.piece(token));
@@ -132,6 +135,15 @@ bool GrammarCursor::permits(Token token) {
   const bool permitted = walk({&token, 1}, choosing_);
   check_budget();
   return permitted || (tokenizer_.ends_generation(token) && has_said_last_words());
+}
+
+bool GrammarCursor::matches(std::string_view reply) {
+  xgrammar::GrammarMatcher afresh(grammar_->compiled);
+  return accept_long_text(afresh, reply, choosing_) && afresh.IsCompleted();
+}
+
+double GrammarCursor::report_ms() {
+  return std::chrono::duration<double, std::milli>(choosing_.report() + drafting_.report()).count();
 }
 
 bool GrammarCursor::foresees(std::span<const Token> path) { return walk(path, drafting_); }

@@ -20,8 +20,8 @@ namespace gallop {
 
 // A reply's place in its grammar. Only advance() moves it; the other methods ask about what could come next.
 //
-// A grammar can be made arbitrarily slow to match, and all replies wait for it. So where one takes too long, the
-// methods that choose a token throw an Error, and those that look ahead find nothing.
+// A grammar can be made arbitrarily slow to match. So where one takes too long, the methods that choose a token throw
+// an Error, and those that look ahead find nothing.
 class GrammarCursor {
  public:
   // `tokenizer` must outlive this. Throws an Error if the prefill must fit and does not.
@@ -35,12 +35,17 @@ class GrammarCursor {
   // One bit for each token, the lowest first: whether it may come next. Far dearer than asking about a few tokens.
   std::span<const uint32_t> mask();
 
+  // Whether `reply` would be a whole one, in place of this.
+  bool matches(std::string_view reply);
+
   bool foresees(std::span<const Token> path);
   // The first token of the text that must follow `path`, or kNoToken.
   Token forced(std::span<const Token> path);
 
+  // The milliseconds that matching has taken since this was last asked.
+  double report_ms();
+
  private:
-  bool read_prefill(std::string_view prefill);
   bool walk(std::span<const Token> path, WorkBudget& budget);
   bool mask_by_search();
   void mask_by_xgrammar();

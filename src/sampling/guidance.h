@@ -31,7 +31,8 @@ struct ThoughtRules {
   int budget = -1;        // The most tokens that the model may think; negative is no limit.
   std::string message;    // Forced in before the closing tag, when the thought is cut short.
   LoopGuard loop_guard;
-  std::string call_tag;  // The turn may end inside a thought only after this, which starts a tool call.
+  std::string call_tag;   // The turn may end inside a thought only after this, which starts a tool call.
+  bool is_apart = false;  // Whether the client gets the thought apart from the answer.
 };
 
 // What a reply must obey, besides its sampling parameters. The default is no constraint.

@@ -40,6 +40,9 @@ constexpr auto kNumericParams = std::to_array<NumericParam>({
     {"dry_base", &P::dry_base, 0, kLarge},
     {"dry_allowed_length", &P::dry_allowed_length, 0, kMany},
     {"dry_penalty_last_n", &P::dry_penalty_last_n, -1, kMany},
+    {"mirostat", &P::mirostat, 0, 2},
+    {"mirostat_tau", &P::mirostat_tau, 0, kLarge},
+    {"mirostat_eta", &P::mirostat_eta, 0, kLarge},
 });
 
 struct StageNames {
@@ -72,6 +75,11 @@ std::string without_case_or_dashes(std::string_view name) {
 
 }  // namespace
 
+std::span<const Stage> SamplingParams::chain() const {
+  static constexpr std::array kBeforeMirostat = {Stage::kTemperature};
+  return mirostat != 0 ? kBeforeMirostat : std::span<const Stage>(samplers);
+}
+
 bool SamplingParams::enables(Stage stage) const {
   switch (stage) {
     case Stage::kPenalties:
@@ -97,7 +105,7 @@ bool SamplingParams::enables(Stage stage) const {
 }
 
 bool SamplingParams::greedy() const {
-  return temperature <= 0 && dynatemp_range <= 0 && std::ranges::contains(samplers, Stage::kTemperature);
+  return temperature <= 0 && dynatemp_range <= 0 && std::ranges::contains(chain(), Stage::kTemperature);
 }
 
 void SamplingParams::validate() const {

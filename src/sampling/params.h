@@ -41,12 +41,18 @@ struct SamplingParams {
   int dry_penalty_last_n = 64;  // -1 is all.
   std::vector<std::string> dry_sequence_breakers = {"\n", ":", "\"", "*"};
 
+  int mirostat = 0;        // Version 1 or 2 replaces all of the chain but the temperature.
+  float mirostat_tau = 5;  // The surprise that it aims at, in bits.
+  float mirostat_eta = 0.1F;
+
   std::map<Token, float> logit_bias;  // Added before the chain; -infinity bans a token.
   bool ignore_eos = false;            // Never choose a token that ends generation.
   std::vector<Stage> samplers = {Stage::kPenalties, Stage::kDry,     Stage::kTopNSigma,
                                  Stage::kTopK,      Stage::kTypical, Stage::kTopP,
                                  Stage::kMinP,      Stage::kXtc,     Stage::kTemperature};
 
+  // `samplers`, unless Mirostat replaces them.
+  std::span<const Stage> chain() const;
   // Whether `stage` can change anything with these values.
   bool enables(Stage stage) const;
   // Whether the chain leaves one candidate, so that noise plays no part.

@@ -23,7 +23,7 @@ bool keeps_the_best(Stage stage) {
 
 std::vector<Stage> effective_chain(const SamplingParams& params) {
   std::vector<Stage> chain;
-  for (const Stage stage : params.samplers) {
+  for (const Stage stage : params.chain()) {
     if (stage == Stage::kTemperature && params.greedy()) {
       while (!chain.empty() && keeps_the_best(chain.back())) chain.pop_back();
     }
@@ -89,16 +89,18 @@ Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<co
   bias_ = effective_bias(params_, tokenizer, guidance.grammar != nullptr);
   if (std::ranges::contains(chain_, Stage::kPenalties)) penalties_.emplace(params_);
   if (std::ranges::contains(chain_, Stage::kDry)) dry_.emplace(params_, tokenizer);
+  if (params_.mirostat != 0) mirostat_.emplace(params_, vocabulary_size_);
   if (guidance.grammar) grammar_.emplace(guidance, tokenizer);
   for (const Token token : prompt) observe(token);
 }
 
 Token Sampler::sample(std::span<const float> logits) {
   Token token = choose(logits);
-  if (tokenizer_.ends_generation(token) && thought_.would_say_nothing()) {
-    thought_.end();
+  if (tokenizer_.ends_generation(token) && !may_end_turn()) {
+    thought_.demand_answer();
     token = choose(logits);
   }
+  if (mirostat_ && thought_.dictated({}) == kNoToken) mirostat_->observe(candidates_.list(vocabulary_size_), token);
   ++index_;
   observe(token);
   thought_.advance(token);
@@ -113,6 +115,14 @@ Token Sampler::choose(std::span<const float> logits) {
     filter(logits);
   }
   return noisy_argmax(candidates_.list(vocabulary_size_), params_.seed, index_);
+}
+
+// A thought is never steered, since it may only quote or draft a call. So its calls meet the grammar here, where they
+// would become the reply's.
+bool Sampler::may_end_turn() {
+  if (thought_.would_say_nothing()) return false;
+  const std::optional<std::string> reply = thought_.as_answer();
+  return !grammar_ || !reply || grammar_->matches(*reply);
 }
 
 TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int count, bool after_sampling) {
@@ -141,6 +151,7 @@ void Sampler::filter(std::span<const float> logits) {
   candidates_.adjust(bias_, std::plus<double>());
   if (thought_.awaits_answer()) candidates_.adjust(bias_against_ending(tokenizer_, kLastResort), std::plus<double>());
   for (const Stage stage : chain_) run(stage);
+  if (mirostat_) candidates_.truncate(mirostat_->filter(candidates_.list(vocabulary_size_)).size());
 }
 
 void Sampler::run(Stage stage) {
@@ -160,7 +171,7 @@ void Sampler::observe(Token token) {
 void perturb(std::span<Candidate> candidates, const SamplingParams& params, int reply_index) {
   if (params.greedy() || candidates.empty()) return;
   std::span<Candidate> kept = candidates;
-  for (const Stage stage : params.samplers) {
+  for (const Stage stage : params.chain()) {
     if (stage != Stage::kTopNSigma) kept = apply_filter(stage, kept, params, reply_index);
   }
   for (Candidate& candidate : kept) candidate.logit += gumbel_noise(params.seed, reply_index, candidate.token);

@@ -7,6 +7,7 @@
 
 #include "base/token.h"
 #include "sampling/candidate_set.h"
+#include "sampling/filters.h"
 #include "sampling/grammar_cursor.h"
 #include "sampling/guidance.h"
 #include "sampling/params.h"
@@ -47,13 +48,16 @@ class Sampler {
 
   // Forces the message and the closing tag next, if the reply is inside its thought.
   void end_thought() { thought_.end(); }
-  // Whether the loop guard wants the reply to end here.
-  bool gave_up() const { return thought_.gave_up(); }
+  const Thought& thought() const { return thought_; }
+
+  // The milliseconds that the grammar has taken since this was last asked.
+  double report_grammar_ms() { return grammar_ ? grammar_->report_ms() : 0; }
 
   const SamplingParams& params() const { return params_; }
 
  private:
   Token choose(std::span<const float> logits);
+  bool may_end_turn();
   void filter(std::span<const float> logits);
   void run(Stage stage);
   void observe(Token token);
@@ -65,6 +69,7 @@ class Sampler {
   std::map<Token, float> bias_;  // With the bans that `ignore_eos` asks for.
   std::optional<Penalties> penalties_;
   std::optional<Dry> dry_;
+  std::optional<Mirostat> mirostat_;
   Thought thought_;
   std::optional<GrammarCursor> grammar_;
   CandidateSet candidates_;

@@ -40,24 +40,42 @@ Thought::Thought(ThoughtRules rules, const Tokenizer& tokenizer)
   rules_.loop_guard.validate();
   if (rules_.close_tag.empty() || (!rules_.opened && rules_.open_tag.empty())) return;
   place_.phase = rules_.opened ? Phase::kThinking : Phase::kUndecided;
+  is_unanswered_ = rules_.opened;
   ending_ = encode_continuation(tokenizer, rules_.message.substr(0, rules_.message.find(rules_.close_tag)));
   const std::vector<Token> tag = tokenizer.encode(rules_.close_tag);  // It may be a control token.
   ending_.append_range(tag.size() == 1 ? tag : encode_continuation(tokenizer, rules_.close_tag));
 }
 
 void Thought::advance(Token token) {
-  const bool blank = tokenizer_.piece(token).find_first_not_of(kWhiteSpace) == std::string_view::npos;
-  blanks_left_ = dictated_at(place_) != kNoToken ? kBlanksBeforeAnswer : blank ? std::max(blanks_left_ - 1, 0) : 0;
-  step(place_, token);
-  for (const char byte : tokenizer_.piece(token)) {
-    if (call_tag_matched_ < rules_.call_tag.size())
-      call_tag_matched_ = extend_match(rules_.call_tag, call_tag_matched_, byte);
-  }
+  const std::string_view piece = tokenizer_.piece(token);
+  const auto skip_blanks = [&](size_t from) {
+    return std::min(piece.find_first_not_of(kWhiteSpace, from), piece.size());
+  };
+  const bool is_dictated = dictated_at(place_) != kNoToken;
+  was_forced_shut_ |= is_dictated;
+  blanks_left_ = is_dictated ? kBlanksBeforeAnswer : skip_blanks(0) == piece.size() ? std::max(blanks_left_ - 1, 0) : 0;
+
+  const size_t inside = step(place_, token);
+  is_unanswered_ |= inside > 0;
+  bytes_of_last_token_ = is_unanswered_ ? skip_blanks(inside) : 0;
+  is_unanswered_ &= bytes_of_last_token_ == piece.size();
+  if (!rules_.call_tag.empty()) text_ += piece.substr(0, inside);
   if (place_.phase == Phase::kThinking && place_.tokens > 0) guard(token);
 }
 
 void Thought::end() {
   if (place_.phase == Phase::kThinking) place_.cut_short = true;
+}
+
+void Thought::demand_answer() {
+  if (is_open()) return end();
+  // Only once, or a model with nothing to say would write blanks for ever.
+  if (!std::exchange(has_demanded_answer_, true)) blanks_left_ = kBlanksBeforeAnswer;
+}
+
+std::optional<std::string> Thought::as_answer() const {
+  if (!is_unanswered_ || text_.empty()) return std::nullopt;
+  return rules_.open_tag + rules_.close_tag + text_.substr(0, text_.find(rules_.close_tag));
 }
 
 std::optional<Token> Thought::dictated(std::span<const Token> path) const {
@@ -81,16 +99,24 @@ Token Thought::dictated_at(const Place& place) const {
   return is_due(place) && !may_wait ? ending_.front() : kNoToken;
 }
 
-void Thought::step(Place& place, Token token) const {
-  if (place.phase == Phase::kAnswering) return;
+// Returns how much of the token's start belongs to the thought and its tags.
+size_t Thought::step(Place& place, Token token) const {
+  if (place.phase == Phase::kAnswering) return 0;
+  const std::string_view piece = tokenizer_.piece(token);
   if (dictated_at(place) != kNoToken) {
     place.matched = place.phase == Phase::kClosing ? place.matched + 1 : 1;
     place.phase = place.matched < ending_.size() ? Phase::kClosing : Phase::kAnswering;
-    return;
+    return piece.size();
   }
   if (is_due(place)) ++place.overdue;
   if (place.phase == Phase::kThinking) ++place.tokens;
-  for (const char byte : tokenizer_.piece(token)) read(place, byte);
+  size_t inside = 0;
+  for (size_t i = 0; i < piece.size(); ++i) {
+    const bool was_thinking = place.phase == Phase::kThinking;
+    read(place, piece[i]);
+    if (was_thinking || place.phase == Phase::kThinking) inside = i + 1;
+  }
+  return inside;
 }
 
 void Thought::read(Place& place, char byte) const {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/token.h"
@@ -22,14 +23,22 @@ class Thought {
   void advance(Token token);
   // Does nothing outside the thought.
   void end();
+  // Ends the thought if it is open, and awaits an answer.
+  void demand_answer();
+
   bool is_open() const { return place_.phase == Phase::kThinking; }
-  // Whether a turn that ended here would have neither an answer nor a call.
-  bool would_say_nothing() const {
-    return is_open() && (rules_.call_tag.empty() || call_tag_matched_ < rules_.call_tag.size());
-  }
+  bool was_forced_shut() const { return was_forced_shut_; }
+  // Whether the loop guard wants the reply to end here.
   bool gave_up() const { return gave_up_; }
-  // Whether the thought was ended by force, and nothing but a few blanks has come since.
+  // Whether the thought was ended by force or an answer demanded, and nothing but a few blanks has come since.
   bool awaits_answer() const { return blanks_left_ > 0; }
+  // How much of the last token's start belongs to the thought, its tags or the white space after them.
+  size_t bytes_of_last_token() const { return bytes_of_last_token_; }
+
+  // Whether a turn that ended here would have neither an answer nor a call.
+  bool would_say_nothing() const { return is_open() && (rules_.call_tag.empty() || !text_.contains(rules_.call_tag)); }
+  // If the calls of a turn that ended here would be taken from its thought: a reply with that text as its answer.
+  std::optional<std::string> as_answer() const;
 
   // The token that must follow `path`, or kNoToken if the model may choose; nothing if `path` itself defies a forced
   // ending. This does not foresee loops.
@@ -49,7 +58,7 @@ class Thought {
 
   bool is_due(const Place& place) const;
   Token dictated_at(const Place& place) const;
-  void step(Place& place, Token token) const;
+  size_t step(Place& place, Token token) const;
   void read(Place& place, char byte) const;
   void guard(Token token);
 
@@ -58,8 +67,12 @@ class Thought {
   std::vector<Token> ending_;  // The message and the closing tag.
   Place place_;
   std::vector<Token> history_;
-  size_t call_tag_matched_ = 0;
+  std::string text_;  // Kept only where it may hold a call.
+  size_t bytes_of_last_token_ = 0;
   int blanks_left_ = 0;
+  bool is_unanswered_ = false;  // There is a thought, and only white space after it.
+  bool has_demanded_answer_ = false;
+  bool was_forced_shut_ = false;
   bool gave_up_ = false;
 };
 

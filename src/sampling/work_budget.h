@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <utility>
 
 namespace gallop {
 
@@ -29,6 +30,7 @@ class WorkBudget {
     const Duration taken = now() - start;
     if (is_metered_) credit_ = std::min(credit_ + terms_.per_call, terms_.reserve) - taken;
     this_token_ += taken;
+    unreported_ += taken;
     is_metered_ |= this_token_ > kUnmetered;
     return result;
   }
@@ -38,6 +40,9 @@ class WorkBudget {
     is_metered_ = this_token_ > kUnmetered;
     this_token_ = {};
   }
+
+  // The time that calls have taken since this was last asked.
+  Duration report() { return std::exchange(unreported_, {}); }
 
   static Duration thread_time() {
     timespec time{};
@@ -54,6 +59,7 @@ class WorkBudget {
   Terms terms_;
   Duration credit_;
   Duration this_token_{};
+  Duration unreported_{};
   bool is_metered_ = false;
 };
 

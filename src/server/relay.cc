@@ -106,7 +106,7 @@ class Relay {
     auto& [generation, parser, uncounted, ended] = choices_[index];
     Delta delta{index, std::move(update)};
     uncounted = delta.update.stats;
-    if (parser) delta.events = parser->feed(delta.update.text);
+    if (parser) delta.events = parser->feed(delta.update.text, delta.update.thought_was_forced_shut);
     if (!delta.update.ending) return delta;
 
     const auto& [reason, detail, slot, is_requests_fault] = *delta.update.ending;

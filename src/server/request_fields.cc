@@ -23,7 +23,7 @@ constexpr float kBanned = -std::numeric_limits<float>::infinity();
 constexpr std::string_view kUnsupported = R"({
   "functions": [[]], "best_of": [1], "echo": [false], "suffix": [""],
   "grammar_lazy": [false], "reasoning_budget_end_tags": [[]],
-  "mirostat": [0], "adaptive_target": [-1], "n_indent": [0], "t_max_predict_ms": [0, -1],
+  "adaptive_target": [-1], "n_indent": [0], "t_max_predict_ms": [0, -1],
   "lora": [[]], "image_data": [[]]
 })";
 

@@ -144,6 +144,20 @@ def test_an_answer_follows_a_turn_that_would_end_in_its_thought(scripted):
     assert (said.text, said.parsed_calls) == ("", [("now", {})])
 
 
+@pytest.mark.parametrize("closed", ["", "\n</think>\n\n"], ids=repr)
+def test_a_call_in_the_thought_counts_only_if_it_fits_its_schema(scripted, closed):
+    draft, whole = xml_call("write", {"path": "a"}), xml_call("write", {"path": "a", "content": "b"})
+    scripted.says("<think>\n" + draft + closed, rule("\n\n" + whole, after="</think>", logit=-50))
+    said = ask(scripted, tools=TOOLS, limit=120)
+    assert (said.reasoning, said.parsed_calls) == (draft, [("write", {"path": "a", "content": "b"})])
+
+
+def test_a_call_with_no_wrapper_must_fit_its_schema(scripted):
+    calls = [xml_call("write", {"path": "a", "content": "b", "mode": mode}) for mode in ("all", 7)]
+    scripted.says(*(thought("Plan.") + call.removeprefix("<tool_call>\n") for call in calls))
+    assert ask(scripted, tools=TOOLS, limit=80).parsed_calls == [("write", {"path": "a", "content": "b", "mode": 7})]
+
+
 def test_a_final_assistant_message_must_fit_a_schema_but_not_the_tools(scripted):
     scripted.says(rule("Done.", after="odd "))
     messages = [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "<tool_call>\nodd "}]
@@ -220,6 +234,16 @@ def test_a_stop_string_and_a_limit_hold_in_the_middle_of_a_draft(scripted, api, 
     assert (limited.timings["predicted_n"], limited.finish) == (23, "length") and accepted(limited) > 5
 
 
+@pytest.mark.parametrize("cut_seed", [0, 1])
+def test_stop_strings_leave_the_thought_alone_unless_the_client_reads_it_as_text(scripted, cut_seed):
+    scripted.says(thought("One.\nTwo.") + "Three.\nFour.", cut_seed=cut_seed)
+    said = ask(scripted, fields={"stop": ["\n", "think"]})
+    assert (said.reasoning, said.text, said.finish) == ("One.\nTwo.", "Three.", "stop")
+    said = ask(scripted, fields={"stop": "</think>"})
+    assert (said.reasoning, said.text) == ("One.\nTwo.", "")
+    assert ask(scripted, fields={"stop": "\n", "reasoning_format": "none"}).text == "<think>\nOne."
+
+
 @pytest.mark.parametrize(
     ("api", "fields"),
     [
@@ -242,6 +266,11 @@ def test_the_loop_guard_is_on_by_default(scripted):
     said = ask(scripted, fields={"temperature": 0})
     assert (said.text, said.finish) == ("Done.", "stop")
     assert 1024 <= said.timings["predicted_n"] < 1200 and accepted(said) > 500
+
+
+def test_a_model_that_thinks_on_after_the_loop_guard_leaks_no_tag(scripted):
+    scripted.says("<think>\n" + "Wait\n" * 900, rule("So.\n" + AFTER_THOUGHT + "Done.", after="Wait\n</think>"))
+    assert ask(scripted, fields={"temperature": 0}).text == "So.\nDone."
 
 
 @each_delivery

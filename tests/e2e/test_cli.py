@@ -108,7 +108,7 @@ def test_every_flag_of_llama_server_is_known_and_takes_as_many_values(run):
         ("--api-key=", "no key"),
         ("--api-key-file missing.txt", "missing.txt"),
         ("--chat-template-kwargs [1]", "must be a JSON object"),
-        ("--mirostat 2", "does not support Mirostat"),
+        ("--mirostat 3", "between 0 and 2"),
         ("--lora a.gguf", "--lora: Gallop does not support adapters"),
         ("--embeddings", "does not support embeddings"),
         ("-m missing.gguf --port 0", "missing.gguf"),
@@ -129,7 +129,7 @@ def test_a_refused_feature_is_refused_from_the_environment_too(run, monkeypatch)
 
 
 def test_a_refused_feature_may_be_turned_off(run):
-    result = run("--mirostat", 0, "--yarn-ext-factor", "-1.0", "--no-agent", "--sleep-idle-seconds", -1, "-e")
+    result = run("--adaptive-target", -1, "--yarn-ext-factor", "-1.0", "--no-agent", "--sleep-idle-seconds", -1, "-e")
     assert_fails(result, "no model")
     assert len(result.stderr.splitlines()) == 1
 

@@ -137,7 +137,7 @@ def test_a_bad_field(server, path, fields, words):
         (CHAT, {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "'image_url'"),
         (RESPONSES, {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "'input_image'"),
         (CHAT, {"functions": [{"name": "f"}]}, "'functions'"),
-        (NATIVE, {"mirostat": 2}, "'mirostat'"),
+        (NATIVE, {"adaptive_target": 0.5}, "'adaptive_target'"),
         (NATIVE, {"lora": [{"id": 0}]}, "'lora'"),
         ("/infill", {"input_prefix": "a", "input_suffix": "b"}, "filling in the middle"),
         ("/v1/embeddings", {}, "embeddings"),

@@ -115,16 +115,32 @@ class XmlCall {
   JsonRules json_;
 };
 
+// What may follow `<function=` in prose: anything that the parser would not take for a call. XGrammar goes through the
+// vocabulary once for each string that a text excludes, so the names are not simply added to those.
+std::optional<std::string> after_mention(Rules& rules, std::span<const Tool> tools) {
+  constexpr size_t kMostNameBytes = 8192;  // Each costs a rule. With more, the tag always opens a call.
+  std::vector<std::string> starts;
+  for (size_t bytes = 0; const Tool& tool : tools) {
+    if ((bytes += tool.name.size()) > kMostNameBytes) return std::nullopt;
+    for (const char next : {'\n', '\r', '<'}) starts.push_back(std::format("{}>{}", tool.name, next));
+  }
+  return avoiding(rules, std::move(starts), {.rest = std::string(kNothing), .may_extend = false});
+}
+
 }  // namespace
 
-std::string tool_call(Rules& rules, std::span<const Tool> tools, ToolFormat format) {
+std::string tool_call(Rules& rules, std::span<const Tool> tools, ToolFormat format, bool may_be_bare) {
   const auto any_tool = [&](auto write) {
     return rules.add(one_of(tools | std::views::transform(write) | std::ranges::to<std::vector>()));
   };
   switch (format) {
-    case ToolFormat::kQwenXml:
-      return rules.add(std::format(R"("<tool_call>" [ \n]? "<function=" {} "</function>\n</tool_call>")",
-                                   any_tool([&](const Tool& tool) { return XmlCall(rules, tool).write(); })));
+    case ToolFormat::kQwenXml: {
+      const std::string function =
+          rules.add(std::format(R"("<function=" {} "</function>")",
+                                any_tool([&](const Tool& tool) { return XmlCall(rules, tool).write(); })));
+      const std::string wrapped = std::format(R"("<tool_call>" [ \n]? {} "\n</tool_call>")", function);
+      return rules.add(may_be_bare ? std::format(R"({} | {} "\n</tool_call>"?)", wrapped, function) : wrapped);
+    }
     case ToolFormat::kHermesJson:
       return rules.add(std::format(R"("<tool_call>" [ \n]? {} "\n</tool_call>")",
                                    any_tool([&](const Tool& tool) { return json_call(rules, tool, "arguments"); })));
@@ -138,8 +154,14 @@ std::string tool_call(Rules& rules, std::span<const Tool> tools, ToolFormat form
 std::string text_without_calls(Rules& rules, std::span<const Tool> tools, ToolFormat format) {
   if (format != ToolFormat::kLlamaJson) {
     // Prose that mentions the tag goes on in some other way.
-    return rules.text_without({"<tool_call>\n", "<tool_call><function=", "<tool_call> <function=", "<tool_call>{",
-                               "<tool_call> {", "<tool_call>[{"});
+    std::vector<std::string_view> starts = {"<tool_call>\n",          "<tool_call> \n", "<tool_call><function=",
+                                            "<tool_call> <function=", "<tool_call>{",   "<tool_call> {",
+                                            "<tool_call>[{"};
+    if (format == ToolFormat::kQwenXml) {
+      if (const auto rest = after_mention(rules, tools)) return rules.text_without(starts, kFunctionOpen, *rest);
+      starts.push_back(kFunctionOpen);
+    }
+    return rules.text_without(starts);
   }
   auto starts = tools | std::views::transform(json_call_start) | std::ranges::to<std::vector>();
   starts.emplace_back(kPythonTag);

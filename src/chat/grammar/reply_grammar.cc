@@ -70,8 +70,8 @@ class ReplyWriter {
 
   // Free text, until a call starts.
   std::string lazy_answer() {
+    const std::string call = ebnf::tool_call(rules_, shape_.tools, shape_.format, /*may_be_bare=*/true);
     const std::string text = ebnf::text_without_calls(rules_, shape_.tools, shape_.format);
-    const std::string call = ebnf::tool_call(rules_, shape_.tools, shape_.format);
     if (shape_.format == ToolFormat::kLlamaJson) return std::format("{} | {} {}", text, call, gap_);
     if (allows_many_calls()) return std::format("{} ({} {})*", text, call, text);
     return std::format("{} ({} {})?", text, call, gap_);
@@ -80,7 +80,7 @@ class ReplyWriter {
   std::string bound_answer() {
     std::vector<std::string> choices;
     if (!shape_.tools.empty()) {
-      const std::string call = ebnf::tool_call(rules_, shape_.tools, shape_.format);
+      const std::string call = ebnf::tool_call(rules_, shape_.tools, shape_.format, /*may_be_bare=*/false);
       choices.push_back(std::format("({} {}){}", call, gap_, allows_many_calls() ? "+" : ""));
     }
     if (!must_call_ && shape_.schema) {

@@ -30,6 +30,10 @@ std::string escaped(std::string_view text, std::string_view special) {
   return result;
 }
 
+std::string excludes_argument(const std::vector<std::string_view>& excluded) {
+  return std::format("excludes=({})", join(excluded | std::views::transform(literal), ", "));
+}
+
 std::string_view character_at(std::string_view text, size_t at) {
   return text.substr(at, std::max(std::countl_one(static_cast<unsigned char>(text[at])), 1));
 }
@@ -39,7 +43,7 @@ std::optional<std::string> avoid_from(Rules& rules, std::span<const std::string>
                                       const OtherText& other) {
   std::vector<std::string> choices;
   if (words.empty() || words.front().size() > at) {
-    choices.push_back(other.end);
+    if (!other.end.empty()) choices.push_back(other.end);
   } else if (other.may_extend) {
     words = words.subspan(1);
   } else {
@@ -105,9 +109,14 @@ void Rules::append(std::string_view rules) {
   work_ += kWorkPerRuleByte * rules.size();
 }
 
-std::string Rules::text_without(std::initializer_list<std::string_view> excluded) {
-  if (excluded.size() == 0) return add("TagDispatch()");
-  return add(std::format("TagDispatch(excludes=({}))", join(excluded | std::views::transform(literal), ", ")));
+std::string Rules::text_without(const std::vector<std::string_view>& excluded) {
+  if (excluded.empty()) return add("TagDispatch()");
+  return add(std::format("TagDispatch({})", excludes_argument(excluded)));
+}
+
+std::string Rules::text_without(const std::vector<std::string_view>& excluded, std::string_view tag,
+                                std::string_view rule) {
+  return add(std::format("TagDispatch(({}, {}), {})", literal(tag), rule, excludes_argument(excluded)));
 }
 
 bool Rules::can_afford(size_t work) { return (work_ += work) <= kWorkLimit; }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,7 +33,9 @@ class Rules {
   void append(std::string_view rules);
 
   // Any bytes in which none of `excluded` occurs.
-  std::string text_without(std::initializer_list<std::string_view> excluded);
+  std::string text_without(const std::vector<std::string_view>& excluded);
+  // The same, and each `tag` in them is followed by `rule`.
+  std::string text_without(const std::vector<std::string_view>& excluded, std::string_view tag, std::string_view rule);
 
   // Counts work, in about the time that copying a byte of JSON takes. Once this says no, callers settle for looser
   // rules, so that no schema takes long.
@@ -56,7 +57,7 @@ class Rules {
 struct OtherText {
   std::string banned;  // Characters that cannot come before it departs.
   std::string rest;    // Follows the first character that departs from every word.
-  std::string end;     // Ends a text that has not departed.
+  std::string end;     // Ends a text that has not departed. If empty, a text must depart.
   bool may_extend;     // Whether a text may start with a whole word.
 };
 

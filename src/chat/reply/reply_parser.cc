@@ -38,7 +38,8 @@ class ReplyParser::Machine {
     shows_open_tag_ = syntax_->start == ReplyStart::kMidThought;
   }
 
-  std::vector<ReplyEvent> feed(std::string_view bytes) {
+  std::vector<ReplyEvent> feed(std::string_view bytes, bool thought_was_forced_shut) {
+    thought_was_forced_shut_ |= thought_was_forced_shut;
     for (const char byte : characters_.feed(bytes)) read(byte);
     return publish();
   }
@@ -123,22 +124,14 @@ class ReplyParser::Machine {
     const std::string text = std::exchange(tag_, {});
     if (match == TagMatch::kNone) {
       thought_is_empty_ &= is_blank(text.front());
-      const std::string_view words = std::string_view(text).substr(0, std::max<size_t>(text.size() - 1, 1));
-      thought_->feed(words);
-      thought_size_ += std::ssize(words);
-      thought_ends_line_ = words.ends_with('\n');
+      thought_->feed(std::string_view(text).substr(0, std::max<size_t>(text.size() - 1, 1)));
       if (text.size() > 1) read_thought(byte);
     } else if (text == tags_.close) {
       thought_->close(ReplyEnd::kEndOfTurn);
       stage_ = Stage::kBeforeAnswer;
       after_thought_ = true;
-      if (may_have_been_forced() && !syntax_->answer_is_bound) strays_ = StrayTagFilter(tags_.close);
+      if (thought_was_forced_shut_ && !syntax_->answer_is_bound) strays_ = StrayTagFilter(tags_.close);
     }
-  }
-
-  // A model closes its thought on a new line, whereas a forced tag comes wherever it must. A token has a byte or more.
-  bool may_have_been_forced() const {
-    return !thought_ends_line_ || (syntax_->thought_budget >= 0 && thought_size_ >= syntax_->thought_budget);
   }
 
   // Whatever the thought still holds back was not a call.
@@ -205,8 +198,7 @@ class ReplyParser::Machine {
   std::string tag_;  // The start of one.
   bool after_thought_ = false;
   bool thought_is_empty_ = false;
-  bool thought_ends_line_ = false;
-  ptrdiff_t thought_size_ = 0;
+  bool thought_was_forced_shut_ = false;
 
   EventQueue reasoning_;
   std::optional<ThoughtReader> thought_;
@@ -227,7 +219,9 @@ ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
-std::vector<ReplyEvent> ReplyParser::feed(std::string_view bytes) { return machine_->feed(bytes); }
+std::vector<ReplyEvent> ReplyParser::feed(std::string_view bytes, bool thought_was_forced_shut) {
+  return machine_->feed(bytes, thought_was_forced_shut);
+}
 
 std::vector<ReplyEvent> ReplyParser::finish(ReplyEnd end) { return machine_->finish(end); }
 

@@ -42,8 +42,9 @@ class ReplyParser {
   ReplyParser& operator=(ReplyParser&&) noexcept;
   ~ReplyParser();
 
-  // `bytes` may end inside a character or a tag.
-  std::vector<ReplyEvent> feed(std::string_view bytes);
+  // `bytes` may end inside a character or a tag. If the thought's closing tag was not the model's own, say so when
+  // feeding it, or before.
+  std::vector<ReplyEvent> feed(std::string_view bytes, bool thought_was_forced_shut = false);
   // Gives up what was held back. Call it once, last.
   std::vector<ReplyEvent> finish(ReplyEnd end);
 

@@ -25,7 +25,6 @@ struct ReplySyntax {
   Signatures tools;              // With none, nothing is a call.
   bool one_call = false;         // Whether calls after the first are dropped.
   bool answer_is_bound = false;  // By a schema or a grammar. Then an answer that starts as text holds no call.
-  int thought_budget = -1;       // In tokens; negative is no limit.
 };
 
 }  // namespace gallop

@@ -12,7 +12,10 @@ std::string StrayTagFilter::feed(std::string_view text) {
   return out;
 }
 
-std::string StrayTagFilter::finish() { return std::exchange(held_, {}); }
+std::string StrayTagFilter::finish() {
+  if (held_ == tag_) held_.clear();
+  return std::exchange(held_, {});
+}
 
 void StrayTagFilter::read(char byte, std::string& out) {
   if (after_tag_ && byte == '\n') return;
@@ -21,7 +24,7 @@ void StrayTagFilter::read(char byte, std::string& out) {
     if (held_ != tag_ || byte != '\n') pass(held_, out);
     held_.clear();
   }
-  if (!in_prose_ || (held_.empty() && !tag_.starts_with(byte))) return pass({&byte, 1}, out);
+  if (!in_prose_ || in_fence_ || (held_.empty() && !tag_.starts_with(byte))) return pass({&byte, 1}, out);
   held_ += byte;
   if (held_ == tag_ && line_start_.empty()) {
     held_.clear();
@@ -34,8 +37,10 @@ void StrayTagFilter::pass(std::string_view text, std::string& out) {
   out += text;
   for (const char byte : text) {
     if (byte == '\n') line_start_.clear();
-    if (line_start_.size() < kFence.size() && !(line_start_.empty() && is_blank(byte))) line_start_ += byte;
-    if (line_start_ == "<" || line_start_ == kFence) in_prose_ = false;
+    if (line_start_.size() == kFence.size() || (line_start_.empty() && is_blank(byte))) continue;
+    line_start_ += byte;
+    if (line_start_ == kFence) in_fence_ = !in_fence_;
+    if (line_start_ == "<" && !in_fence_) in_prose_ = false;
   }
 }
 

@@ -77,8 +77,9 @@ inline bool is_json_object(std::string_view text) {
 // The first law that the parser breaks on this text, whole or cut at random, or else nothing.
 inline std::string broken_law(const std::shared_ptr<const ReplySyntax>& syntax, std::string_view text, ReplyEnd end,
                               std::minstd_rand random) {
+  const bool forced_shut = random() % 2 == 0;
   ReplyParser whole(syntax);
-  whole.feed(text);
+  whole.feed(text, forced_shut);
   whole.finish(end);
 
   for (const size_t longest : {1, 12}) {
@@ -86,7 +87,7 @@ inline std::string broken_law(const std::shared_ptr<const ReplySyntax>& syntax, 
     StreamedReply streamed;
     for (size_t done = 0, size = 0; done < text.size(); done += size) {
       size = 1 + random() % longest;
-      streamed.take(parser.feed(text.substr(done, size)));
+      streamed.take(parser.feed(text.substr(done, size), forced_shut));
     }
     streamed.take(parser.finish(end));
     if (!streamed.fault.empty()) return streamed.fault;

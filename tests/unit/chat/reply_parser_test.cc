@@ -52,11 +52,22 @@ TEST(ReplyParser, SplitsThoughtTextAndCalls) {
 
 TEST(ReplyParser, NoThoughtTagLeaksIntoProse) {
   EXPECT_EQ(parsed(kXmlThinking, "<think>\nHm.</think>\n\n</think>\n\nYes"), "(Hm.)Yes");
-  ReplySyntax limited = kXmlThinking;
-  limited.thought_budget = 1;
-  EXPECT_EQ(parsed(limited, "\n</think>\n\nBut wait.\n</think>\n\nYes"), "But wait.\nYes");
-  EXPECT_EQ(parsed(kXmlThinking, "</think>But wait.</think>\n\nYes"), "But wait.\n\nYes");
   EXPECT_EQ(parsed(syntax_of(ToolFormat::kQwenXml, ReplyStart::kAfterThought), "<think>Hm</think>Yes"), "(Hm)Yes");
+}
+
+TEST(ReplyParser, DropsTheTagOfAModelThatThinksOnAfterAForcedEnding) {
+  const auto content = [](const std::string& answer) {
+    ReplyParser parser = parser_for(kXmlThinking);
+    for (const char byte : "Hm\n</think>" + answer) parser.feed({&byte, 1}, /*thought_was_forced_shut=*/true);
+    parser.finish(ReplyEnd::kEndOfTurn);
+    return parser.message().content;
+  };
+  EXPECT_EQ(content("\n\nBut wait.\n</think>\n\nYes"), "But wait.\nYes");
+  EXPECT_EQ(content("But wait.</think>\n\nYes"), "But wait.\n\nYes");
+  EXPECT_EQ(content("But wait.</think>"), "But wait.");
+  EXPECT_EQ(content("But wait.</think>\n\n" + kCall), "But wait.");
+  EXPECT_EQ(content("```\n<p>\n</think>\n```\n</think>\nYes"), "```\n<p>\n</think>\n```\nYes");
+  for (const char* kept : {"Use `</think>` here.", "<write>\n</think>\n</write>"}) EXPECT_EQ(content(kept), kept);
 }
 
 TEST(ReplyParser, TagsThatAreMentionedStayText) {
@@ -70,6 +81,7 @@ TEST(ReplyParser, TagsThatAreMentionedStayText) {
 TEST(ReplyParser, AClosingTagIsTextUnlessTheThoughtWasCut) {
   const std::string text = "The tag is </think>\nok";
   EXPECT_EQ(parsed(kXmlThinking, "Hm\n</think>\n\n" + text), "(Hm)" + text);
+  EXPECT_EQ(parsed(kXmlThinking, "Hm</think>\n\n" + text), "(Hm)" + text);
   EXPECT_EQ(parsed(kXml, text), text);
 }
 

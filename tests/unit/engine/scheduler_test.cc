@@ -10,6 +10,7 @@
 #include "draft/recycle_drafter.h"
 #include "engine/engine.h"
 #include "engine/fakes.h"
+#include "sampling/grammar_compiler.h"
 
 namespace gallop {
 namespace {
@@ -179,6 +180,28 @@ TEST(Fairness, AShortPromptDoesNotWaitForALongOne) {
   submitted.count_down();
   Rig::collect(std::move(lengthy));
   EXPECT_THAT(rows_until_its_reply, testing::AllOf(testing::Gt(0), testing::Le(3 * kMaxPassRows)));
+}
+
+// Each token of this grammar is dearer than the last, until its request fails.
+TEST(Fairness, ASlowGrammarSitsOutWhileOthersGoOn) {
+  constexpr int kTokens = 3000;
+  Rig rig({.speculate = false});
+  std::latch submitted(1);
+  std::optional<Generation> slow;
+  bool slow_failed_first = false;
+  int passes = 0;
+  rig.runtime.cost = [&](int) {
+    submitted.wait();
+    if (++passes == kTokens) slow_failed_first = slow->next({}).value().ending.has_value();
+    return 0.01;
+  };
+  Request ambiguous = request(1, 5, kTokens, 1);
+  ambiguous.guidance.grammar = GrammarCompiler(gpt2()).compile("root ::= s \"\\t\"\ns ::= s s | [!-~]");
+  Generation plain = rig.submit(request(2, 5, kTokens));
+  slow.emplace(rig.submit(std::move(ambiguous)));
+  submitted.count_down();
+  Rig::collect(std::move(plain));
+  EXPECT_FALSE(slow_failed_first);
 }
 
 TEST(Cache, IsNotSharedBetweenOwners) {

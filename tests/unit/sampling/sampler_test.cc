@@ -102,6 +102,20 @@ TEST(Filters, DynamicTemperatureFollowsTheEntropy) {
   EXPECT_NEAR(candidates[0].logit - candidates[1].logit, std::log(9) / (0.5 + 0.469), 1e-3);
 }
 
+TEST(Mirostat, HoldsTheSurpriseAtItsTarget) {
+  std::vector<float> zipf(2000);
+  for (size_t rank = 0; rank < zipf.size(); ++rank) zipf[rank] = -1.1F * std::log(rank + 1.0F);
+  for (const auto [version, target] : {std::pair(1, 2.0F), {1, 5.0F}, {2, 2.0F}, {2, 5.0F}}) {
+    Sampler sampler({.temperature = 1, .top_k = 1, .mirostat = version, .mirostat_tau = target}, gpt2(), {});
+    constexpr int kDraws = 500;
+    double bits = 0;
+    for (int draw = 0; draw < kDraws; ++draw) {
+      bits -= sampler.chances(zipf, sampler.sample(zipf), 0, /*after_sampling=*/true).chosen.logit / std::log(2);
+    }
+    EXPECT_NEAR(bits / kDraws, target, 0.2) << "version " << version;
+  }
+}
+
 TEST(Sampler, FollowsTheFilteredDistribution) {
   // Top-k drops the last, top-p then the sixth (five hold 0.93 of 0.98), and min-p the fifth.
   const std::vector<float> p = {0.35F, 0.25F, 0.15F, 0.12F, 0.06F, 0.05F, 0.02F};

@@ -112,6 +112,18 @@ TEST(ReplyGrammar, AMentionOfTheTagForcesNoCall) {
   }
 }
 
+TEST(ReplyGrammar, BindsACallWithNoWrapperIfItNamesATool) {
+  const auto bare = [](const std::string& call) { return call.substr(12, call.size() - 25); };
+  for (const bool parallel : {true, false}) {
+    Language language({.tools = tools(), .format = ToolFormat::kQwenXml, .parallel_calls = parallel});
+    EXPECT_TRUE(language.has("So:\n" + bare(xml("seek", {{"line", "3"}}))));
+    EXPECT_TRUE(language.has(bare(xml("stop")) + "\n</tool_call>"));
+    EXPECT_FALSE(language.has("So:\n" + bare(xml("seek", {{"line", "three"}}))));
+    EXPECT_FALSE(language.has("See <function=a> <function=seek></function>"));
+    EXPECT_TRUE(language.has("Write <function=seek> first, or\n" + bare(xml("see", {{"line", "three"}}))));
+  }
+}
+
 TEST(ReplyGrammar, EveryRequiredArgumentMustComeInWhateverOrder) {
   Json schema;
   for (const char* name : {"a", "b", "c", "d", "e", "f"}) schema["properties"][name] = {{"const", 1}};

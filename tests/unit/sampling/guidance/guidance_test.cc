@@ -54,7 +54,7 @@ std::vector<float> favouring(Token token, const Tokenizer& vocabulary = tokenize
 // What comes out when the model wants `script`, and takes it up again after anything forced.
 std::string play(Sampler& sampler, const std::vector<Token>& script) {
   std::string text;
-  for (size_t done = 0; done < script.size() && !sampler.gave_up();) {
+  for (size_t done = 0; done < script.size() && !sampler.thought().gave_up();) {
     const Token token = sampler.sample(favouring(script[done]));
     text += tokenizer().piece(token);
     if (token == script[done]) ++done;
@@ -292,6 +292,22 @@ TEST(Thought, IsClosedIfTheTurnWouldEndInItWithNoCall) {
   rules.call_tag = "<call>";
   EXPECT_THAT(play(rules, "a<|endoftext|>"), testing::StartsWith("a</think>"));
   EXPECT_EQ(play(rules, "a<call>b<|endoftext|>"), "a<call>b<|endoftext|>");
+}
+
+TEST(Thought, IsFreeButItsCallsMustFitTheGrammarToEndTheTurn) {
+  Guidance guidance = under(R"gbnf(root ::= [^/]* ("/think>" [^<]* ("<call>good" [\n]?)?)?)gbnf");
+  guidance.thought = thinking(-1);
+  guidance.thought.call_tag = "<call>";
+  const auto ends_after = [&](std::string_view text) {
+    Sampler sampler({}, tokenizer(), {}, guidance);
+    EXPECT_EQ(play(sampler, tokenizer().encode(text)), text);
+    return sampler.sample(favouring(tokenizer().eos())) == tokenizer().eos();
+  };
+  EXPECT_TRUE(ends_after("So <call>good"));
+  EXPECT_TRUE(ends_after("So <call>good\n</think>\n\n"));
+  EXPECT_FALSE(ends_after("So <call>bad"));
+  EXPECT_FALSE(ends_after("So <call>bad\n</think>\n\n"));
+  EXPECT_TRUE(ends_after("So <call>bad\n</think>\n\nNever mind."));
 }
 
 TEST(Thought, EndsOnRequestButOnlyOnce) {
