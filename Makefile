@@ -12,11 +12,13 @@ XGRAMMAR := .env/lib/libxgrammar.a
 REFERENCE := .cache/llama.cpp/.unpacked
 TEST_MODEL := .cache/models/SmolLM2-135M-Instruct/.downloaded
 BROWSER := .cache/browser/.installed
+LAVAPIPE := .cache/lavapipe/.installed
+OWN_GGML := .cache/ggml/bin/ggml-rpc-server
 CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run install package test test-quick test-clients test-browser test-aarch64 soak build-tests fuzz build-fuzzer lint format docs clean
+.PHONY: build run install package test test-quick test-clients test-devices test-rpc test-browser test-aarch64 soak build-tests fuzz build-fuzzer lint format docs clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -46,6 +48,15 @@ test: test-quick $(TEST_MODEL)
 test-clients: $(BUILD)/build.ninja $(REFERENCE) $(CLIENTS)
 	$(IN_ENV) cmake --build $(BUILD) --target apps_scripted_probe
 	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q tests/e2e/real_clients.py
+
+# Vulkan on Mesa's software rasteriser, which is listed twice to give two devices.
+test-devices: build-tests $(REFERENCE) $(LAVAPIPE)
+	VK_ICD_FILENAMES=$$(echo "$$PWD"/$(dir $(LAVAPIPE))share/vulkan/icd.d/*.json) GGML_VK_VISIBLE_DEVICES=0,0 \
+	  GALLOP_BUILD=$(BUILD) scripts/test-devices Vulkan0 Vulkan0,Vulkan1 none,Vulkan0
+
+test-rpc: $(OWN_GGML)
+	$(MAKE) build-tests PRESET=own-ggml
+	GALLOP_BUILD=build/own-ggml scripts/test-devices --workers 2 CPU RPC0,RPC1 none,RPC0
 
 test-aarch64: $(ENV)
 	scripts/test-aarch64
@@ -105,6 +116,13 @@ $(BROWSER): | $(ENV)
 $(CLIENTS): tests/e2e/real_clients.yml
 	scripts/install-env $< $(@D)
 	touch $@
+
+$(LAVAPIPE): tests/e2e/lavapipe.yml
+	scripts/install-env $< $(@D)
+	touch $@
+
+$(OWN_GGML): | $(ENV)
+	scripts/install-ggml
 
 $(XGRAMMAR): scripts/install-xgrammar scripts/xgrammar/CMakeLists.txt | $(ENV)
 	scripts/install-xgrammar

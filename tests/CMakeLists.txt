@@ -23,6 +23,7 @@ foreach(source ${probes})
   get_filename_component(probe ${source} NAME_WE)
   string(REGEX MATCH "^[a-z]+" layer ${probe})
   add_executable(${probe} ${source})
+  target_include_directories(${probe} PRIVATE unit)
   target_link_libraries(${probe} PRIVATE gallop_${layer})
 endforeach()
 

@@ -10,7 +10,7 @@
 #include "apps/run.h"
 #include "apps/serve.h"
 #include "apps/serve_flags.h"
-#include "backend/ggml/ggml_runtime.h"
+#include "backend/device.h"
 #include "base/installation.h"
 #include "base/log.h"
 #include "base/terminal.h"
@@ -29,7 +29,10 @@ constexpr std::string_view kUsage = R"(Usage: gallop [serve] FLAGS
 
 std::string device_list() {
   std::string text = "Available devices:\n";
-  for (const std::string& device : describe_ggml_devices()) text += std::format("  {}\n", device);
+  for (const DeviceInfo& each : list_devices()) {
+    text += std::format("  {}: {} ({} MiB, {} MiB free)\n", each.name, each.description, each.total_bytes >> 20,
+                        each.free_bytes >> 20);
+  }
   return text;
 }
 

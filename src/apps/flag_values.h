@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -40,6 +41,16 @@ T parse_number(std::string_view text, T lowest = std::numeric_limits<T>::lowest(
   }
   if (!(value >= lowest && value <= highest)) fail("{} is not between {} and {}", text, lowest, highest);
   return value;
+}
+
+// At least one, separated by commas or slashes.
+template <class T>
+std::vector<T> parse_numbers(std::string list, T lowest, T highest) {
+  std::ranges::replace(list, '/', ',');
+  std::vector<T> numbers;
+  for (const std::string& each : split(list, ',')) numbers.push_back(parse_number(each, lowest, highest));
+  if (numbers.empty()) fail("give at least one number");
+  return numbers;
 }
 
 // These make a flag's `apply`.

@@ -42,20 +42,14 @@ constexpr auto kIgnored = std::to_array<Family>({
      "--spec-draft-prio --prio-draft N, --spec-draft-prio-batch --prio-batch-draft N,"
      "--spec-draft-poll --poll-draft N, --spec-draft-poll-batch --poll-batch-draft N,"
      "--spec-draft-n-ubatch N $SPEC_DRAFT_N_UBATCH"},
-    {"drafters always run on Gallop's own CPU kernels",
-     "-ngld --spec-draft-ngl --gpu-layers-draft --n-gpu-layers-draft N =0 $N_GPU_LAYERS_DRAFT,"
-     "-devd --spec-draft-device --device-draft NAME =none, -otd --spec-draft-override-tensor --override-tensor-draft "
-     "PATTERN,"
+    {"a drafter runs wholly on one device, which also picks its best tokens",
+     "-otd --spec-draft-override-tensor --override-tensor-draft PATTERN,"
      "-cmoed --spec-draft-cpu-moe --cpu-moe-draft $SPEC_DRAFT_CPU_MOE,"
      "-ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe --n-cpu-moe-draft N $SPEC_DRAFT_N_CPU_MOE,"
      "--spec-draft-backend-sampling !--no-spec-draft-backend-sampling $SPEC_DRAFT_BACKEND_SAMPLING"},
-    {"the whole model runs on one device, which is the CPU unless --device names another",
-     "-ngl --gpu-layers --n-gpu-layers N $N_GPU_LAYERS, -sm --split-mode KIND $SPLIT_MODE,"
-     "-ts --tensor-split SHARES $TENSOR_SPLIT, -mg --main-gpu N $MAIN_GPU, -ot --override-tensor PATTERN "
-     "$OVERRIDE_TENSOR,"
-     "-cmoe --cpu-moe $CPU_MOE, -ncmoe --n-cpu-moe N $N_CPU_MOE, -ncffn --n-cpu-ffn N $N_CPU_FFN,"
+    {"weights that are left on the CPU are multiplied there, by Gallop's own kernels",
      "--moe-cache-mib MIB $MOE_CACHE_MIB, --moe-cache-cpu-share X $MOE_CACHE_CPU_SHARE,"
-     "-kvo --kv-offload !-nkvo !--no-kv-offload $KV_OFFLOAD, --op-offload !--no-op-offload, --no-host $NO_HOST"},
+     "--op-offload !--no-op-offload =off, --no-host $NO_HOST"},
     {"the engine chooses its own batches and kernels",
      "-b --batch-size N $BATCH, -ub --ubatch-size N $UBATCH,"
      "-cb --cont-batching !-nocb !--no-cont-batching $CONT_BATCHING, -fa --flash-attn [on|off|auto] $FLASH_ATTN,"
@@ -121,7 +115,6 @@ constexpr auto kRefused = std::to_array<Family>({
      "--fim-qwen-14b-spec, --fim-qwen-30b-default, --gpt-oss-20b-default, --gpt-oss-120b-default,"
      "--vision-gemma-4b-default, --vision-gemma-12b-default"},
     {"listing Hugging Face's cache; use hf cache ls", "-cl --cache-list"},
-    {"remote devices", "--rpc LIST $RPC"},
     {"synthetic acceptance", "--spec-synth-rates LIST $SPEC_SYNTH_RATES, --spec-synth-len X $SPEC_SYNTH_LEN"},
     {"static files", "--path PATH $STATIC_PATH"},
     {"logging prompts", "--log-prompts-dir PATH"},

@@ -4,6 +4,7 @@
 #include <array>
 #include <ranges>
 
+#include "apps/device_flags.h"
 #include "apps/foreign_flags.h"
 #include "apps/request_flags.h"
 #include "apps/server_flags.h"
@@ -76,8 +77,6 @@ Flags engine_flags(EngineOptions& o) {
        [&](FlagValue v) { o.slots = v == "-1" ? EngineOptions().slots : parse_number(v, 1, kMaxSlots); }},
       {"-t --threads", "N", "LLAMA_ARG_THREADS", "Threads (-1: one for each core)",
        [&](FlagValue v) { o.threads = std::max(0, parse_number(v, -1, kMaxThreads)); }},
-      {"-dev --device", "NAME", "LLAMA_ARG_DEVICE", "A ggml device to run on (none: Gallop's own CPU kernels)",
-       store(o.device)},
       {"--repack !-nr !--no-repack", "", "LLAMA_ARG_REPACK", "Rearrange the weights for speed as they load (on)",
        store(o.repack)},
       {"--rope-scaling", "KIND", "LLAMA_ARG_ROPE_SCALING_TYPE", "How to extend the context: none, linear or yarn",
@@ -120,9 +119,10 @@ Flags memory_flags(ServeOptions& options) {
        store_cache_type(o.value_type)},
       {"-fit --fit", "[on|off]", "LLAMA_ARG_FIT",
        "Shrink what is unset to the machine's memory, and refuse what cannot fit (on)", store(o.fit.enabled)},
-      {"-fitt --fit-target", "MIB", "LLAMA_ARG_FIT_TARGET",
-       std::format("Memory to leave for other programs; of a list, the first counts ({})", o.fit.margin_mib),
-       [&](FlagValue v) { store(o.fit.margin_mib, 0, kMaxMebibytes)(v.substr(0, v.find(','))); }},
+      {"-fitt --fit-target", "MIB,...", "LLAMA_ARG_FIT_TARGET",
+       std::format("Memory to leave for other programs, on each device; the first is also the host's ({})",
+                   o.fit.margins_mib.front()),
+       [&](FlagValue v) { o.fit.margins_mib = parse_numbers<int64_t>(v, 0, kMaxMebibytes); }},
       {"-fitc --fit-ctx", "N", "LLAMA_ARG_FIT_CTX",
        std::format("The smallest context that fitting may choose ({})", o.fit.least_context),
        store(o.fit.least_context, 0, kMaxContext)},
@@ -258,6 +258,7 @@ Flags serve_flags(ServeOptions& options) {
   add("Server", server_flags(options));
   add("Access", access_flags(options));
   add("Engine", engine_flags(options.engine));
+  add("Devices", device_flags(options.engine.devices));
   add("Memory", memory_flags(options));
   add("Prefix cache", cache_flags(options));
   add("Speculation", speculation_flags(options));

@@ -19,6 +19,8 @@ struct Footprint {
   Footprint& operator+=(const Footprint& other);
 };
 
+// Without buffers.
+Footprint footprint_of(const Op& op, TensorType key_type, TensorType value_type);
 Footprint footprint_of(const Program& program, TensorType key_type, TensorType value_type);
 
 }  // namespace gallop

@@ -45,6 +45,49 @@ Operands operands_of(const Op& op) {
   return std::visit([](const auto& each) { return operands(each); }, op);
 }
 
+std::vector<const Matrix*> matrices_of(const Op& op) {
+  std::vector<const Matrix*> all;
+  if (const auto* project = std::get_if<Project>(&op)) {
+    for (const Matrix& matrix : project->matrices) all.push_back(&matrix);
+  } else if (const auto* experts = std::get_if<Experts>(&op)) {
+    const ExpertWeights& weights = experts->weights;
+    all = {&weights.router, &weights.gate, &weights.down};
+    if (!weights.joined_gate_up) all.push_back(&weights.up);
+    if (const auto& shared = weights.shared) {
+      all.insert(all.end(), {&shared->router, &shared->gate, &shared->up, &shared->down});
+    }
+  }
+  return all;
+}
+
+bool has_state(const Op& op) { return std::holds_alternative<Attention>(op) || std::holds_alternative<DeltaNet>(op); }
+
+std::vector<int> layers_of_ops(const Program& program) {
+  std::vector<int> layers;
+  for (size_t layer = 0; const Op& op : program.ops) {
+    layers.push_back(static_cast<int>(layer));
+    if (layer == program.layer_outputs.size()) continue;
+    if (std::ranges::contains(operands_of(op).written, program.layer_outputs[layer].id, &Value::id)) ++layer;
+  }
+  return layers;
+}
+
+size_t attention_of(const Program& program, size_t remember) {
+  const auto is_remember = [](const Op& op) { return std::holds_alternative<Remember>(op); };
+  auto before = std::ranges::count_if(std::span(program.ops).first(remember), is_remember);
+  size_t op = 0;
+  while (!std::holds_alternative<Attention>(program.ops[op]) || before-- > 0) ++op;
+  return op;
+}
+
+int start_of_tail(const Program& program, bool with_features) {
+  const auto needs_every_row = [&](const Op& op) {
+    if (const auto* join = std::get_if<Join>(&op)) return with_features && join->out.id == program.features->id;
+    return !std::holds_alternative<Project>(op) && !std::holds_alternative<Experts>(op);
+  };
+  return static_cast<int>(std::ranges::find_last_if(program.ops, needs_every_row).begin() - program.ops.begin()) + 1;
+}
+
 int embedded_tokens(const Program& program) {
   const auto embeds = [](const Op& op) { return std::holds_alternative<Embed>(op); };
   return std::get<Embed>(*std::ranges::find_if(program.ops, embeds)).table.outputs();

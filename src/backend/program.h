@@ -201,6 +201,18 @@ struct Operands {
 };
 
 Operands operands_of(const Op& op);
+// Those that it multiplies by, each tensor once.
+std::vector<const Matrix*> matrices_of(const Op& op);
+
+bool has_state(const Op& op);
+
+// For each op, how many layers end before it.
+std::vector<int> layers_of_ops(const Program& program);
+// The Attention whose cache a Remember fills.
+size_t attention_of(const Program& program, size_t remember);
+
+// The op from which on a row matters only if it has logits.
+int start_of_tail(const Program& program, bool with_features);
 
 // How many tokens the program's first Embed can read.
 int embedded_tokens(const Program& program);

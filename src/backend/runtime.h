@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <span>
@@ -8,6 +9,7 @@
 
 #include "backend/program.h"
 #include "backend/snapshot.h"
+#include "base/logit_row.h"
 #include "base/token.h"
 #include "weights/tensor_type.h"
 
@@ -27,7 +29,7 @@ struct Branch {
   // With no certain tokens, a tree may grow from pass to pass: this many leading drafts were in the sequence's last
   // pass. They get no logits, and a runtime need not compute them again.
   int old_drafts = 0;
-  std::span<const float> inputs;  // For the program's Receive: those of each certain token, then of each new draft.
+  Floats inputs;  // For the program's Receive: those of each certain token, then of each new draft.
   bool wants_features = false;
   // For a text with images. Each is empty, or has an entry for each certain token.
   std::span<const Position> positions;                 // Without them, a token's position is its index.
@@ -47,15 +49,32 @@ struct Branch {
 
 // The rows of a pass that have logits, branch by branch: the last certain token if asked for, then each new draft.
 struct Logits {
-  const float* data = nullptr;
+  Floats values;
   size_t vocabulary = 0;
-  // Null unless a branch wants features and the program has them. Then they are there for every certain token and new
+  // Empty unless a branch wants features and the program has them. Then they are there for every certain token and new
   // draft, with or without logits.
-  const float* feature_data = nullptr;
+  Floats feature_values;
   size_t feature_width = 0;
+  std::span<const Candidate> shortlists;  // One that starts with NaN is of a row that is not finite.
+  size_t shortlist_length = 0;
 
-  std::span<const float> row(int index) const { return {data + index * vocabulary, vocabulary}; }
-  std::span<const float> features(int index) const { return {feature_data + index * feature_width, feature_width}; }
+  LogitRow operator[](int index) const {
+    const std::span shortlist = shortlists.subspan(index * shortlist_length, shortlist_length);
+    const bool is_sound = !shortlist.empty() && !std::isnan(shortlist.front().logit);
+    return {values.subspan(index * vocabulary, vocabulary), shortlist.first(is_sound ? shortlist_length : 0)};
+  }
+  std::span<const float> row(int index) const { return (*this)[index].all.on_host(); }
+  Floats features(int index) const { return feature_values.subspan(index * feature_width, feature_width); }
+
+  // Without the first few rows of logits, and of features.
+  Logits after(size_t rows, size_t feature_rows = 0) const {
+    return {values.subspan(rows * vocabulary),
+            vocabulary,
+            feature_values.subspan(feature_rows * feature_width),
+            feature_width,
+            shortlists.subspan(rows * shortlist_length),
+            shortlist_length};
+  }
 };
 
 struct RuntimeOptions {
@@ -67,10 +86,11 @@ struct RuntimeOptions {
   // If set, the CPU runtime tells it what each op of each pass took.
   std::function<void(const Op& op, double ms)> on_op;
   bool lock_weights = false;
+  int longest_chain = kMaxDrafts;  // Of drafts, where a runtime takes no forks.
+  int shortlist = 0;               // How many of a row's best logits a device sends unasked.
 };
 
-// A model on a device, with the state of its sequences. One thread at a time may use it. A snapshot may leave out
-// drafts that were committed since the sequence's last pass.
+// A model on a device, with the state of its sequences. One thread at a time may use it.
 class Runtime : public Resumable {
  public:
   // If not, the drafts of a branch must form a chain.
@@ -78,7 +98,7 @@ class Runtime : public Resumable {
   // Lines for the start-up log: what runs where, what it occupies, and every slow path.
   virtual std::vector<std::string> describe() const = 0;
 
-  // Runs one pass, in which a sequence has at most one branch. The result lasts until the next pass.
+  // Runs one pass, in which a sequence has at most one branch. The result lasts until the next pass or snapshot.
   virtual Logits verify(std::span<const Branch> branches) = 0;
   // Keeps the drafts of the sequence's last pass that `path` lists, from the top of the tree down. Drafts that are
   // not committed leave no trace.

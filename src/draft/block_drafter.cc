@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "backend/cpu/cpu_runtime.h"
 #include "draft/block_head.h"
 #include "draft/feature_queue.h"
 
@@ -20,11 +19,12 @@ class BlockDrafter final : public Drafter {
         parents_(std::from_range, std::views::iota(-1, rows_ - 1)),
         inputs_(network.inputs),
         head_(make_block_head(network, setting)),
-        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)),
+        runtime_(setting.load(std::move(network.program), setting.room())),
         queues_(*runtime_, setting, network.features, setting.vocabulary),
         sequences_(setting.sequences, {std::vector<Token>(rows_, network.mask)}) {}
 
   std::string_view name() const override { return name_; }
+  std::vector<std::string> describe() const override { return runtime_->describe(); }
   Stride stride() const override { return Stride::kBlock; }
   bool reads_features() const override { return true; }
   int backlog(const Draft& draft) const override { return std::max(0, queues_[draft.sequence].size() - 1); }
@@ -79,7 +79,7 @@ class BlockDrafter final : public Drafter {
     const Logits results = runtime_->verify(branches_);
     for (int first = 0; const Draft* draft : drafts) {
       const int guesses = sequences_[draft->sequence].guesses = rows_ - first_guess_;
-      head_->read(draft->sequence, {results.row(first + first_guess_).data(), results.vocabulary}, guesses);
+      head_->read(draft->sequence, results.after(first + first_guess_), guesses);
       first += rows_;
     }
   }

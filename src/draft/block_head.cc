@@ -13,12 +13,6 @@
 namespace gallop {
 namespace {
 
-constexpr int kCandidates = 40;
-constexpr float kTrust = 0.9F;
-constexpr int kKinds = 8;
-
-int kind_by_depth(int depth) { return std::min(depth, kKinds - 1); }
-
 void read_row(const Tensor& table, Token token, std::span<float> out) {
   const size_t bytes = byte_size(table.type, table.columns());
   dequantize(table.type, table.data.subspan(token * bytes, bytes), out);
@@ -37,7 +31,7 @@ float finite(float score) {
 class ShortlistHead final : public BlockHead {
  public:
   ShortlistHead(const Head& head, std::optional<Selector> selector, const DrafterSetting& setting)
-      : head_(head, setting.vocabulary, setting.pool),
+      : head_(head, setting.vocabulary, setting.pool, setting.device),
         selector_(std::move(selector)),
         width_(head.matrix.inputs()),
         blocks_(setting.sequences) {}
@@ -48,9 +42,9 @@ class ShortlistHead final : public BlockHead {
     head_.score(results, rows);
     blocks_[sequence].resize(rows);
     for (int row = 0; auto& [shortlist, weights] : blocks_[sequence]) {
-      shortlist.resize(selector_ ? selector_->candidates : kCandidates);
-      shortlist.resize(head_.best(row, shortlist).size());
-      weights.assign_range(results.row(row++).subspan(width_));
+      shortlist.resize(selector_ ? selector_->candidates : DraftHead::kCandidates);
+      shortlist.resize(head_.best(head_.scores(row), shortlist).size());
+      weights.assign_range(results[row++].all.subspan(width_).on_host());
     }
   }
 
@@ -60,7 +54,7 @@ class ShortlistHead final : public BlockHead {
       const Row& row = blocks_[draft.sequence][depth];
       candidates_ = row.shortlist;
       if (selector_) select(draft.tree[node].token, row.weights);
-      offer_candidates(draft, node, source, candidates_, kTrust, kind_by_depth(depth));
+      offer_candidates(draft, node, source, candidates_, DraftHead::kTrust, DraftHead::kind_by_depth(depth));
     }
   }
 
@@ -97,8 +91,8 @@ class MarkovHead final : public BlockHead {
  public:
   MarkovHead(const Head& head, MarkovChain chain, const DrafterSetting& setting)
       : chain_(std::move(chain)),
-        head_(head, setting.vocabulary, setting.pool),
-        bias_({.matrix = chain_.bias, .tokens = head.tokens}, setting.vocabulary, setting.pool),
+        head_(head, setting.vocabulary, setting.pool, setting.device),
+        bias_({.matrix = chain_.bias, .tokens = head.tokens}, setting.vocabulary, setting.pool, setting.device),
         rank_(chain_.bias.inputs()),
         blocks_(setting.sequences) {}
 
@@ -111,7 +105,7 @@ class MarkovHead final : public BlockHead {
     head_.score(results, rows);
     blocks_[sequence].resize(rows);
     for (int row = 0; auto& [logits, confidence] : blocks_[sequence]) {
-      logits.assign_range(head_.scores(row));
+      logits.assign_range(head_.scores(row).all.on_host());
       if (!chain_.confidence.empty())
         confidence = chain_.confidence_bias + dot(results.row(row), chain_.confidence.data());
       ++row;
@@ -123,16 +117,18 @@ class MarkovHead final : public BlockHead {
     for (const auto [node, state] : std::views::zip(nodes, states_ | std::views::chunk(rank_))) {
       read_row(chain_.states, draft.tree[node].token, state);
     }
-    const Logits states{states_.data(), rank_};
+    const Logits states{states_, rank_};
     bias_.score(states, static_cast<int>(nodes.size()));
     for (int index = 0; const int node : nodes) {
       const int depth = draft.tree[node].depth;
       const Row& row = blocks_[draft.sequence][depth];
-      const std::span scores = bias_.scores(index);
-      std::ranges::transform(scores, row.logits, scores.begin(), std::plus());
-      const int kind = chain_.confidence.empty() ? kind_by_depth(depth) : kind_by_confidence(row, states.row(index));
-      std::array<Candidate, kCandidates> candidates;
-      offer_candidates(draft, node, source, bias_.best(index++, candidates), kTrust, kind);
+      scores_.assign_range(bias_.scores(index).all.on_host());
+      std::ranges::transform(scores_, row.logits, scores_.begin(), std::plus());
+      const int kind =
+          chain_.confidence.empty() ? DraftHead::kind_by_depth(depth) : kind_by_confidence(row, states.row(index));
+      std::array<Candidate, DraftHead::kCandidates> candidates;
+      offer_candidates(draft, node, source, bias_.best(scores_, candidates), DraftHead::kTrust, kind);
+      ++index;
     }
   }
 
@@ -145,14 +141,14 @@ class MarkovHead final : public BlockHead {
   // As a class of offers, the confidence counts for as much as it proves to be worth.
   int kind_by_confidence(const Row& row, std::span<const float> state) const {
     const float sum = finite(row.confidence + dot(state, std::span(chain_.confidence).last(rank_).data()));
-    return std::min(kKinds - 1, static_cast<int>(kKinds / (1 + std::exp(-sum))));
+    return std::min(DraftHead::kKinds - 1, static_cast<int>(DraftHead::kKinds / (1 + std::exp(-sum))));
   }
 
   MarkovChain chain_;
   DraftHead head_, bias_;
   size_t rank_;
   std::vector<std::vector<Row>> blocks_;
-  std::vector<float> states_;
+  std::vector<float> states_, scores_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/cpu/cpu_runtime.h"
 #include "draft/draft_head.h"
 #include "draft/feature_queue.h"
 #include "draft/growing_tree.h"
@@ -17,14 +16,17 @@ class ChainDrafter final : public Drafter {
       : name_(std::move(name)),
         vocabulary_(std::min(setting.vocabulary, embedded_tokens(network.program))),
         width_(network.program.logits.width),
-        head_(std::move(network.head), setting.vocabulary, setting.pool),
-        runtime_(make_cpu_runtime(std::move(network.program), setting.runtime(setting.context), setting.pool)),
-        encoder_(network.encoder ? make_cpu_runtime(std::move(*network.encoder), {1, kMaxPassRows}, setting.pool)
-                                 : nullptr),
-        queues_(*runtime_, setting, network.features, vocabulary_, encoder_.get()),
-        sequences_(setting.sequences) {}
+        head_(std::move(network.head), setting.vocabulary, setting.pool, setting.device),
+        runtime_(setting.load(std::move(network.program), setting.room())),
+        encoder_(network.encoder ? setting.load(std::move(*network.encoder), kMaxPassRows) : nullptr),
+        queues_(*runtime_, setting, network.features, vocabulary_, encoder_.get()) {
+    while (std::ssize(sequences_) < setting.sequences) {
+      sequences_.push_back({{}, FloatList(setting.device), FloatList(setting.device)});
+    }
+  }
 
   std::string_view name() const override { return name_; }
+  std::vector<std::string> describe() const override { return runtime_->describe(); }
   Stride stride() const override { return Stride::kOneLevel; }
   bool reads_features() const override { return true; }
   int backlog(const Draft& draft) const override { return std::max(0, queues_[draft.sequence].size() - 1); }
@@ -43,10 +45,8 @@ class ChainDrafter final : public Drafter {
     head_.score(results, rows);
     int row = 0;
     for (Draft* draft : answered_) {
-      for (const int node : draft->frontier) {
-        sequences_[draft->sequence].results.append_range(results.row(row));
-        head_.offer(row++, *draft, node, source);
-      }
+      sequences_[draft->sequence].results.append(results.values.subspan(row * width_, draft->frontier.size() * width_));
+      for (const int node : draft->frontier) head_.offer(row++, *draft, node, source);
     }
   }
 
@@ -61,8 +61,8 @@ class ChainDrafter final : public Drafter {
  private:
   struct Sequence {
     GrowingTree tree;
-    std::vector<float> results;  // Of the root, and then of each node in `tree`.
-    std::vector<float> inputs;
+    FloatList results;  // Of the root, and then of each node in `tree`.
+    FloatList inputs;
   };
 
   bool add_branch(const Draft& draft, int most_rows) {
@@ -76,14 +76,14 @@ class ChainDrafter final : public Drafter {
       branches_.back().wants_logits = true;
       return true;
     }
-    if (results.empty()) return false;
+    if (results.size() == 0) return false;
     Branch& branch = branches_.emplace_back(draft.sequence);
     tree.extend(draft.tree, draft.frontier, vocabulary_, branch);
     inputs.clear();
     for (const int parent : branch.parents.subspan(branch.old_drafts)) {
-      inputs.append_range(std::span(results).subspan((parent + 1) * width_, width_));
+      inputs.append(results.all().subspan((parent + 1) * width_, width_));
     }
-    branch.inputs = inputs;
+    branch.inputs = inputs.all();
     return true;
   }
 

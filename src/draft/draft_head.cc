@@ -5,7 +5,9 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
-#include "kernels/select.h"
+#include "base/memory.h"
+#include "kernels/tile.h"
+#include "sampling/best_tokens.h"
 
 namespace gallop {
 namespace {
@@ -26,18 +28,20 @@ TensorType trimmed_type(const Tensor& tensor) {
   return is_cheap && kernels::find_tile_kernel(tensor.type) ? tensor.type : TensorType::kQ4_0;
 }
 
+int most_rows(const Head& head) { return std::min<int>(head.matrix.outputs(), kMostCommon + kMostAdded); }
+
 }  // namespace
 
-DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool)
+DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool, DevicePtr device)
     : head_(std::move(head)),
       type_(trimmed_type(head_.matrix.tensor)),
       outputs_(vocabulary, -1),
       admitted_(vocabulary),
-      workspace_(pool),
-      tiles_(type_, head_.matrix.inputs(), head_.matrix.outputs()),
-      projection_(head_.norm) {
+      pool_(pool),
+      scratch_(pool.size()) {
   head_.matrix.bias.clear();
-  projection_.add(tiles_, head_.matrix);
+  scorer_ = device ? make_ggml_scorer(head_, type_, most_rows(head_), std::move(device))
+                   : make_cpu_scorer(head_, type_, most_rows(head_), pool);
   for (int output = 0; output < head_.matrix.outputs(); ++output) {
     const Token token = head_.tokens.empty() ? output : head_.tokens[output];
     if (token >= 0 && token < vocabulary) outputs_[token] = output;
@@ -51,21 +55,22 @@ DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool)
 
 size_t DraftHead::most_bytes(const Head& head) {
   const Tensor& tensor = head.matrix.tensor;
-  return byte_size(trimmed_type(tensor), tensor.columns()) * std::min<size_t>(tensor.rows(), kMostCommon + kMostAdded);
+  return byte_size(trimmed_type(tensor), tensor.columns()) * most_rows(head);
 }
 
 bool DraftHead::admit(Token token) {
-  if (token >= std::ssize(outputs_) || outputs_[token] < 0 || admitted_[token]) return false;
+  if (token < 0 || token >= std::ssize(outputs_) || outputs_[token] < 0 || admitted_[token]) return false;
+  if (tokens_.size() == common_ + kMostAdded) return false;
   admitted_[token] = true;
   tokens_.push_back(token);
   return true;
 }
 
 void DraftHead::observe(const PassReport& report) {
-  if (tokens_.size() > common_ + kMostAdded) {
+  if (tokens_.size() == common_ + kMostAdded) {
     for (const Token token : tokens_ | std::views::drop(common_)) admitted_[token] = false;
     tokens_.resize(common_);
-    tiles_.resize(std::min<int>(tiles_.outputs(), common_));
+    scorer_->resize(std::min<int>(scorer_->size(), common_));
   }
   for (const Token token : report.context.subspan(report.known)) {
     const bool missed = admit(token);
@@ -85,19 +90,20 @@ void DraftHead::store_admitted() {
   const size_t width = tensor.columns();
   const size_t source_bytes = byte_size(tensor.type, tensor.columns());
   const size_t stored_bytes = byte_size(type_, tensor.columns());
-  const int first = tiles_.outputs();
+  const int first = scorer_->size();
   const int end = static_cast<int>(tokens_.size());
-  tiles_.resize(end);
-  workspace_.pool.for_each(divide_up(end - first, kRowsInTask), [&](int task, int thread) {
-    const std::span floats(workspace_.of_thread[thread].floats.reserve<float>(width), width);
-    const std::span stored(workspace_.of_thread[thread].bytes.reserve(stored_bytes), stored_bytes);
+  scorer_->resize(end);
+  pool_.for_each(divide_up(end - first, kRowsInTask), [&](int task, int thread) {
+    auto& [floats, stored] = scratch_[thread];
+    floats.resize(width);
+    stored.resize(stored_bytes);
     for (int row = first + task * kRowsInTask; row < std::min(end, first + (task + 1) * kRowsInTask); ++row) {
       const std::span source = tensor.data.subspan(outputs_[tokens_[row]] * source_bytes, source_bytes);
       if (type_ != tensor.type) {
         dequantize(tensor.type, source, floats);
         quantize(type_, floats, tensor.columns(), stored);
       }
-      tiles_.set_row(row, type_ != tensor.type ? stored.data() : source.data());
+      scorer_->set_row(row, type_ != tensor.type ? stored.data() : source.data());
     }
   });
   if (end - first >= kRowsInTask) MappedFile::release(tensor.data);
@@ -105,26 +111,22 @@ void DraftHead::store_admitted() {
 
 void DraftHead::score(const Logits& results, int rows) {
   store_admitted();
-  scores_ = cpu::Rows::in(workspace_.shared[0], rows, tiles_.outputs());
-  // The projection only reads its input.
-  projection_.run(workspace_, {{const_cast<float*>(results.data), results.vocabulary}}, rows, {{scores_}});
+  scores_ = scorer_->score(results, rows);
 }
 
-std::span<Candidate> DraftHead::best(int row, std::span<Candidate> best) const {
-  if (!kernels::all_finite(scores(row))) fail("its logits are not finite");
+std::span<Candidate> DraftHead::best(const LogitRow& scores, std::span<Candidate> best) const {
   best = best.first(std::min(best.size(), tokens_.size()));
-  kernels::top_k(scores(row), best);
+  if (!find_best(scores, tokens_.size(), best)) fail("its logits are not finite");
   for (Candidate& each : best) each.token = tokens_[each.token];
   return best;
 }
 
 void DraftHead::offer(int row, Draft& draft, int node, int source) const {
   constexpr size_t kGreedyCandidates = 8;
-  constexpr size_t kSampledCandidates = 40;
-  std::array<Candidate, kSampledCandidates> buffer;
-  const size_t count = draft.sampling->greedy() ? kGreedyCandidates : kSampledCandidates;
-  offer_candidates(draft, node, source, best(row, std::span(buffer).first(count)), 0.9F,
-                   std::min(draft.tree[node].depth, 7));
+  std::array<Candidate, kCandidates> buffer;
+  const size_t count = draft.sampling->greedy() ? kGreedyCandidates : kCandidates;
+  offer_candidates(draft, node, source, best(scores(row), std::span(buffer).first(count)), kTrust,
+                   kind_by_depth(draft.tree[node].depth));
 }
 
 }  // namespace gallop

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "backend/cpu/projection.h"
-#include "backend/runtime.h"
+#include "backend/scorer.h"
 #include "draft/drafter.h"
 
 namespace gallop {
@@ -14,8 +15,13 @@ namespace gallop {
 // each miss brings its neighbours in too.
 class DraftHead {
  public:
+  static constexpr int kCandidates = 40;
+  static constexpr float kTrust = 0.9F;  // The chance that the next token is among them.
+  static constexpr int kKinds = 8;       // Of offers, each calibrated by itself.
+  static int kind_by_depth(int depth) { return std::min(depth, kKinds - 1); }
+
   // Tokens from `vocabulary` on are left out. `pool` must outlive this.
-  DraftHead(Head head, int vocabulary, ThreadPool& pool);
+  DraftHead(Head head, int vocabulary, ThreadPool& pool, DevicePtr device = nullptr);
   DraftHead(const DraftHead&) = delete;
   DraftHead& operator=(const DraftHead&) = delete;
 
@@ -25,11 +31,10 @@ class DraftHead {
 
   // Scores the first `rows` results of a drafter's program.
   void score(const Logits& results, int rows);
-  // A row's scores, and the token that each is for. They last until the next call of `score`.
-  std::span<float> scores(int row) const { return {scores_[row], tokens_.size()}; }
-  std::span<const Token> tokens() const { return tokens_; }
-  // Fills as much of `best` as it can, in falling order. Throws an Error if the scores are not finite.
-  std::span<Candidate> best(int row, std::span<Candidate> best) const;
+  // One for each token that it now holds. They last until the next call of `score`.
+  LogitRow scores(int row) const { return {scores_[row].all.first(tokens_.size()), scores_[row].shortlist}; }
+  // Fills as much of `best` as it can from such scores, in falling order. Throws an Error if they are not finite.
+  std::span<Candidate> best(const LogitRow& scores, std::span<Candidate> best) const;
 
   // Offers a row's best tokens as children of `node`.
   void offer(int row, Draft& draft, int node, int source) const;
@@ -45,10 +50,14 @@ class DraftHead {
   std::vector<Token> tokens_;
   size_t common_ = 0;
   double miss_rate_ = 0;
-  cpu::Workspace workspace_;
-  cpu::TiledMatrix tiles_;
-  cpu::Projection projection_;
-  cpu::Rows scores_;
+  ThreadPool& pool_;
+  std::unique_ptr<Scorer> scorer_;
+  struct Scratch {
+    std::vector<float> floats;
+    std::vector<std::byte> blocks;
+  };
+  std::vector<Scratch> scratch_;  // For each thread.
+  Logits scores_;
 };
 
 }  // namespace gallop

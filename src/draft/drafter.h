@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "backend/runtime.h"
+#include "backend/placement.h"
 #include "base/thread_pool.h"
 #include "base/token.h"
 #include "draft/token_tree.h"
@@ -48,7 +49,7 @@ struct PassReport {
   std::span<const VerifiedRow> rows;
   // The target has read this many tokens, which leaves at least one. `features` are those of the last few, or none.
   int read = 0;
-  std::span<const std::span<const float>> features;
+  std::span<const Floats> features;
   int owner = 0;
   bool resting = false;  // The drafter is not being used, and should do as little as it can.
 };
@@ -69,6 +70,8 @@ class Drafter {
   virtual std::string_view name() const = 0;
   virtual Stride stride() const { return Stride::kAnyNodes; }
   virtual bool reads_features() const { return false; }
+  // Lines for the start-up log.
+  virtual std::vector<std::string> describe() const { return {}; }
   // The tokens of the context, before the root, that it must read before it can answer.
   virtual int backlog(const Draft& /*draft*/) const { return 0; }
 
@@ -92,8 +95,16 @@ struct DrafterSetting {
   TensorType key_type = TensorType::kF16;
   TensorType value_type = TensorType::kF16;
   int window = kNoWindow;  // The most tokens that it may keep of one sequence.
+  DevicePtr device;
 
-  RuntimeOptions runtime(int tokens) const { return {sequences, tokens, key_type, value_type}; }
+  // The tokens that its cache must have room for.
+  int room() const { return static_cast<int>(std::min<int64_t>(context, int64_t{window} * sequences)); }
+
+  std::unique_ptr<Runtime> load(Program program, int tokens) const {
+    Placement placement(program.ops.size(), device);
+    return make_placed_runtime(std::move(program), std::move(placement), {sequences, tokens, key_type, value_type},
+                               pool);
+  }
 };
 
 // Offers the likeliest of `candidates`, which are in falling order, and are overwritten. It first adds the noise that

@@ -1,6 +1,7 @@
 #include "draft/feature_queue.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "weights/byte_writer.h"
 
@@ -12,29 +13,37 @@ constexpr int kMostSpares = 256;
 
 }  // namespace
 
-FeatureQueue::FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, int window,
-                           Runtime* encoder)
+FeatureQueue::FeatureQueue(Runtime& runtime, const DrafterSetting& setting, int sequence, FeatureRange range,
+                           int vocabulary, Runtime* encoder)
     : runtime_(runtime),
       encoder_(encoder),
       sequence_(sequence),
       range_(range),
       vocabulary_(vocabulary),
-      window_(window) {}
+      window_(setting.window),
+      features_(setting.device),
+      encoded_(setting.device),
+      spare_features_(setting.device) {}
+
+// The queue and the spares change places, and a list leaves room to grow.
+size_t FeatureQueue::most_bytes(FeatureRange range) {
+  return sizeof(float) * range.width * (kMostWaiting + kMaxPassRows + kMostSpares) * 3 / 2;
+}
 
 bool FeatureQueue::reaches(std::span<const Token> context) const {
   return size() > 0 && positions_.back() + 2 == std::ssize(context);
 }
 
 void FeatureQueue::observe(const PassReport& report) {
-  const auto token_after = [&](int position) {
-    return report.context[position + 1] < vocabulary_ ? report.context[position + 1] : 0;
-  };
   int position = report.read - static_cast<int>(report.features.size());
   // A text that was resumed may go on otherwise than it did when its last row was queued.
-  if (size() > 0 && positions_.back() < position) tokens_.back() = token_after(positions_.back());
-  for (const std::span features : report.features) {
-    push(position, token_after(position), features.subspan(range_.first, range_.width));
-    ++position;
+  if (size() > 0 && positions_.back() < position) tokens_.back() = readable(report.context[positions_.back() + 1]);
+  for (std::span left = report.features; !left.empty();) {
+    if (std::ssize(positions_) == window_) start_over();
+    const size_t count = std::min(left.size(), window_ - positions_.size());
+    push(left.first(count), report.context.subspan(position + 1, count), position);
+    left = left.subspan(count);
+    position += static_cast<int>(count);
   }
   if (size() <= kMostWaiting) return;
   if (!report.resting) return read_all_but(1);
@@ -44,20 +53,26 @@ void FeatureQueue::observe(const PassReport& report) {
   forget_spares();
 }
 
-void FeatureQueue::push(int position, Token token, std::span<const float> features) {
-  if (std::ssize(positions_) == window_) start_over();
-  positions_.push_back(position);
-  tokens_.push_back(token);
-  features_.append_range(features);
-  if (std::ssize(positions_) <= window_ - std::min(window_ / 2, kMostSpares)) return;
-  spare_tokens_.push_back(token);
-  spare_features_.append_range(features);
+Token FeatureQueue::readable(Token token) const { return token >= 0 && token < vocabulary_ ? token : 0; }
+
+void FeatureQueue::push(std::span<const Floats> features, std::span<const Token> next_tokens, int position) {
+  parts_.clear();
+  for (const auto [row, token] : std::views::zip(features, next_tokens)) {
+    positions_.push_back(position++);
+    tokens_.push_back(readable(token));
+    parts_.push_back(row.subspan(range_.first, range_.width));
+  }
+  features_.append(parts_);
+  const int first_spare = window_ - std::min(window_ / 2, kMostSpares);
+  const size_t spares = std::clamp<int64_t>(std::ssize(positions_) - first_spare, 0, std::ssize(features));
+  spare_tokens_.append_range(std::span(tokens_).last(spares));
+  spare_features_.append(features_.all().subspan(features_.size() - spares * range_.width));
 }
 
 void FeatureQueue::start_over() {
   runtime_.truncate(sequence_, 0);
   tokens_.swap(spare_tokens_);
-  features_.swap(spare_features_);
+  std::swap(features_, spare_features_);
   forget_spares();
   positions_.erase(positions_.begin(), positions_.end() - size());
 }
@@ -73,7 +88,7 @@ void FeatureQueue::truncate(int length) {
   runtime_.truncate(sequence_, kept);
   positions_.resize(kept);
   tokens_.resize(std::max(0, kept - read));
-  features_.resize(tokens_.size() * range_.width);
+  features_.truncate(tokens_.size() * range_.width);
   forget_spares();
 }
 
@@ -83,7 +98,7 @@ Snapshot FeatureQueue::save() {
   Snapshot snapshot = runtime_.save(sequence_);
   ByteWriter notes;
   notes.list(positions_);
-  notes.list(features_);
+  notes.list(features_.all().on_host());
   snapshot.notes = std::move(notes.bytes);
   return snapshot;
 }
@@ -101,7 +116,7 @@ void FeatureQueue::restore(const Snapshot& snapshot) {
   if (!is_sound || std::ssize(positions) > window_) return;
   runtime_.restore(sequence_, snapshot);
   positions_ = std::move(positions);
-  features_ = std::move(features);
+  features_.append(features);
   tokens_.resize(waiting);
 }
 
@@ -109,26 +124,27 @@ Branch FeatureQueue::take(int most) {
   read_all_but(most);
   const Branch all = branch(size());
   taken_tokens_.swap(tokens_);
-  taken_features_.swap(features_);
-  drop(size());
+  tokens_.clear();
+  features_.clear();
   return all;
 }
 
 Branch FeatureQueue::branch(int count) {
   const std::span tokens = std::span(tokens_).first(count);
-  std::span<const float> inputs = std::span(features_).first(size_t{1} * count * range_.width);
+  Floats inputs = features_.all().first(size_t{1} * count * range_.width);
   if (encoder_ != nullptr) {
     const Logits result = encoder_->verify({{Branch{.certain = tokens, .inputs = inputs, .wants_features = true}}});
-    encoded_.assign(result.feature_data, result.feature_data + count * result.feature_width);
+    encoded_.clear();
+    encoded_.append(result.feature_values);
     encoder_->truncate(0, 0);
-    inputs = encoded_;
+    inputs = encoded_.all();
   }
   return {.sequence = sequence_, .certain = tokens, .inputs = inputs};
 }
 
 void FeatureQueue::drop(int count) {
   tokens_.erase(tokens_.begin(), tokens_.begin() + count);
-  features_.erase(features_.begin(), features_.begin() + int64_t{count} * range_.width);
+  features_.drop(size_t{1} * count * range_.width);
 }
 
 void FeatureQueue::read_all_but(int kept) {
@@ -143,7 +159,7 @@ FeatureQueues::FeatureQueues(Runtime& runtime, const DrafterSetting& setting, Fe
                              Runtime* encoder)
     : runtime_(runtime) {
   for (int sequence = 0; sequence < setting.sequences; ++sequence) {
-    queues_.emplace_back(runtime, sequence, range, vocabulary, setting.window, encoder);
+    queues_.emplace_back(runtime, setting, sequence, range, vocabulary, encoder);
   }
 }
 

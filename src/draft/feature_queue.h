@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/float_list.h"
 #include "backend/program.h"
 #include "backend/runtime.h"
 #include "draft/drafter.h"
@@ -17,8 +18,10 @@ class FeatureQueue {
  public:
   // The runtimes must outlive this. A token from `vocabulary` on is read as token 0. With an `encoder`, whose
   // sequence 0 must hold a whole pass, `runtime` receives the features that it makes of the target's.
-  FeatureQueue(Runtime& runtime, int sequence, FeatureRange range, int vocabulary, int window,
+  FeatureQueue(Runtime& runtime, const DrafterSetting& setting, int sequence, FeatureRange range, int vocabulary,
                Runtime* encoder = nullptr);
+
+  static size_t most_bytes(FeatureRange range);
 
   int size() const { return static_cast<int>(tokens_.size()); }
   // Whether the queue ends with the row before the last token of `context`.
@@ -37,7 +40,8 @@ class FeatureQueue {
  private:
   Branch branch(int count);
   void drop(int count);
-  void push(int position, Token token, std::span<const float> features);
+  void push(std::span<const Floats> features, std::span<const Token> next_tokens, int position);
+  Token readable(Token token) const;
   void start_over();
   void forget_spares();
   void read_all_but(int kept);
@@ -50,10 +54,11 @@ class FeatureQueue {
   int window_;
   std::vector<int> positions_;  // In the target, of the rows that the runtime holds and then of those that wait.
   std::vector<Token> tokens_, taken_tokens_;
-  std::vector<float> features_, taken_features_, encoded_;
+  FloatList features_, encoded_;
+  std::vector<Floats> parts_;
   // Copies of the last rows, made only as the window comes to its end.
   std::vector<Token> spare_tokens_;
-  std::vector<float> spare_features_;
+  FloatList spare_features_;
 };
 
 // One queue for each sequence.

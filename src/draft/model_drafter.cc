@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "backend/cpu/cpu_runtime.h"
 #include "draft/draft_head.h"
 #include "draft/growing_tree.h"
 
@@ -18,11 +17,12 @@ class ModelDrafter final : public Drafter {
   ModelDrafter(Program program, int trained_context, const DrafterSetting& setting)
       : window_(std::clamp(std::min(trained_context, setting.window), 4 * kMaxDrafts, kDraftModelWindow)),
         vocabulary_(std::min(setting.vocabulary, embedded_tokens(program))),
-        head_(detach_head(program), vocabulary_, setting.pool),
-        runtime_(make_cpu_runtime(std::move(program), setting.runtime(setting.sequences * window_), setting.pool)),
+        head_(detach_head(program), vocabulary_, setting.pool, setting.device),
+        runtime_(setting.load(std::move(program), setting.sequences * window_)),
         sequences_(setting.sequences) {}
 
   std::string_view name() const override { return "draft-model"; }
+  std::vector<std::string> describe() const override { return runtime_->describe(); }
 
   int backlog(const Draft& draft) const override {
     if (draft.frontier.front() != TokenTree::kRoot) return 0;
@@ -32,9 +32,14 @@ class ModelDrafter final : public Drafter {
 
   void propose(std::span<Draft* const> drafts, int source) override {
     branches_.clear();
-    for (const Draft* draft : drafts) branches_.push_back(branch_for(*draft));
     int rows = 0;
-    for (const Draft* draft : drafts) rows += static_cast<int>(draft->frontier.size());
+    for (const Draft* draft : drafts) {
+      const Branch branch = branch_for(*draft);
+      const int asked = static_cast<int>(sequences_[draft->sequence].asked.size());
+      if (asked > 0) branches_.push_back(branch);
+      rows += asked;
+    }
+    if (rows == 0) return;
     int room = kMaxPassRows - rows;  // For backlogs.
     for (Branch& branch : branches_) {
       while (std::ssize(branch.certain) > room + 1) {
@@ -48,7 +53,7 @@ class ModelDrafter final : public Drafter {
     head_.score(runtime_->verify(branches_), rows);
     int row = 0;
     for (Draft* draft : drafts) {
-      for (const int node : draft->frontier) head_.offer(row++, *draft, node, source);
+      for (const int node : sequences_[draft->sequence].asked) head_.offer(row++, *draft, node, source);
     }
   }
 
@@ -79,6 +84,7 @@ class ModelDrafter final : public Drafter {
     int skipped = 0;          // Tokens of the context before those that it has read.
     std::vector<Token> read;  // Committed in the runtime.
     GrowingTree tree;
+    std::vector<int> asked;  // The part of the frontier that the runtime can take.
   };
   struct Reading {
     int skipped, kept;
@@ -112,7 +118,13 @@ class ModelDrafter final : public Drafter {
     Sequence& sequence = sequences_[draft.sequence];
     Branch branch{.sequence = draft.sequence, .wants_logits = draft.frontier.front() == TokenTree::kRoot};
     if (branch.wants_logits) branch.certain = catch_up(draft);
-    sequence.tree.extend(draft.tree, draft.frontier, vocabulary_, branch);
+    sequence.asked.clear();
+    int tip = sequence.tree.nodes.empty() ? TokenTree::kRoot : sequence.tree.nodes.back();
+    for (const int node : draft.frontier) {
+      if (!runtime_->takes_forks() && node != TokenTree::kRoot && draft.tree[node].parent != tip) continue;
+      sequence.asked.push_back(tip = node);
+    }
+    sequence.tree.extend(draft.tree, sequence.asked, vocabulary_, branch);
     return branch;
   }
 

@@ -11,6 +11,15 @@ void Channel::send(const Update& update) {
   sent_.notify_one();
 }
 
+void Channel::fail(std::string cause) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!waiting_.ending) waiting_.ending = {StopReason::kFailure, std::move(cause)};
+    has_news_ = true;
+  }
+  sent_.notify_one();
+}
+
 std::optional<Update> Channel::receive(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   if (!sent_.wait_for(lock, timeout, [&] { return has_news_; })) return std::nullopt;

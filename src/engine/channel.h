@@ -15,6 +15,8 @@ namespace gallop {
 class Channel {
  public:
   void send(const Update& update);
+  // Ends the reply, unless it has ended. Any thread may call this.
+  void fail(std::string cause);
   std::optional<Update> receive(std::chrono::milliseconds timeout);
 
   void cancel() { cancelled_ = true; }

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "kernels/select.h"
+#include "sampling/best_tokens.h"
 
 namespace gallop {
 namespace {
@@ -35,8 +36,8 @@ void Decoder::step(std::span<Slot* const> slots, int room) {
       stats.plain_step_ms += ((is_plain ? pass_ms : plain_ms) - stats.plain_step_ms) / ++stats.steps;
     }
     settle(*slot, branch, rest);
-    rest.data += rest.vocabulary * (branch.drafts.size() + (branch.wants_logits ? 1 : 0));
-    rest.feature_data += rest.feature_width * (branch.drafts.size() + branch.certain.size());
+    rest =
+        rest.after(branch.drafts.size() + (branch.wants_logits ? 1 : 0), branch.drafts.size() + branch.certain.size());
   }
   for (Slot* slot : slots) slot->job->note_pass(pass_ms);
   speculator_.finish_step(load, pass_ms, speculator_.now_ms() - step_start);
@@ -62,10 +63,7 @@ std::vector<const SnapshotMemory*> Decoder::memories() const {
 Checkpoint Decoder::save(Slot& slot) {
   Checkpoint checkpoint{slot.owner};
   checkpoint.parts.push_back(runtime_.save(slot.sequence));
-  const int length = checkpoint.parts.front().length;
-  checkpoint.tokens.assign_range(std::span(slot.cached).first(length));
-  // A drafter's part may not be longer than the target's.
-  if (length < std::ssize(slot.cached)) speculator_.truncate(slot.sequence, length);
+  checkpoint.tokens = slot.cached;
   for (Resumable* part : parts() | std::views::drop(1)) checkpoint.parts.push_back(part->save(slot.sequence));
   return checkpoint;
 }
@@ -151,7 +149,7 @@ void Decoder::walk(Slot& slot, const Logits& logits) {
   }
   job.stats().count_step_with_drafts(depth);
   for (int node = TokenTree::kRoot; !job.ended();) {
-    const Token token = job.emit(logits.row(1 + proposal.index_of(node)));
+    const Token token = job.emit(logits[1 + proposal.index_of(node)]);
     if (token == kNoToken) break;
     speculator_.learn(proposal.draft, node, token);
     node = tree.child(node, token);
@@ -173,13 +171,13 @@ void Decoder::report(Slot& slot, int certain, bool has_logits, const Logits& log
   if (has_logits) {
     const TokenTree& tree = slot.proposal.draft.tree;
     const int root = read - static_cast<int>(path_.size()) - 1;
-    add_row(root > 0 ? context[root - 1] : kNoToken, context[root], logits.row(0));
+    add_row(root > 0 ? context[root - 1] : kNoToken, context[root], logits[0]);
     for (int row = 1; const int node : slot.proposal.nodes) {
-      add_row(tree[tree[node].parent].token, tree[node].token, logits.row(row++));
+      add_row(tree[tree[node].parent].token, tree[node].token, logits[row++]);
     }
   }
   features_.clear();
-  if (logits.feature_data != nullptr) {
+  if (!logits.feature_values.empty()) {
     for (int row = 0; row < certain; ++row) features_.push_back(logits.features(row));
     for (const int draft : path_) features_.push_back(logits.features(certain + draft));
   }
@@ -187,12 +185,11 @@ void Decoder::report(Slot& slot, int certain, bool has_logits, const Logits& log
   speculator_.observe({slot.sequence, context, known, rows_, read, features_, slot.job->owner()});
 }
 
-void Decoder::add_row(Token previous, Token token, std::span<const float> row) {
-  const std::span logits = row.first(vocabulary_);
-  if (vocabulary_ < kFavourites || !kernels::all_finite(logits)) return;
-  auto& favourites = rows_.emplace_back(previous, token).favourites;
-  kernels::top_k(logits, favourites);
-  kernels::to_shares(favourites);
+void Decoder::add_row(Token previous, Token token, const LogitRow& row) {
+  VerifiedRow verified{previous, token};
+  if (vocabulary_ < kFavourites || !find_best(row, vocabulary_, verified.favourites)) return;
+  kernels::to_shares(verified.favourites);
+  rows_.push_back(verified);
 }
 
 }  // namespace gallop

@@ -56,7 +56,7 @@ class Decoder {
   void settle(Slot& slot, const Branch& branch, const Logits& logits);
   void walk(Slot& slot, const Logits& logits);
   void report(Slot& slot, int certain, bool has_logits, const Logits& logits);
-  void add_row(Token previous, Token token, std::span<const float> row);
+  void add_row(Token previous, Token token, const LogitRow& row);
 
   Runtime& runtime_;
   Speculator& speculator_;
@@ -68,7 +68,7 @@ class Decoder {
   std::vector<Proposal*> proposals_;
   std::vector<int> path_;
   std::vector<VerifiedRow> rows_;
-  std::vector<std::span<const float>> features_;
+  std::vector<Floats> features_;
 };
 
 }  // namespace gallop

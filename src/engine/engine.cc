@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "engine/cache/slot_file.h"
+#include "engine/last_words.h"
 #include "engine/measure.h"
 #include "engine/memory_plan.h"
 #include "engine/runtime_choice.h"
@@ -43,26 +44,26 @@ ModelInfo describe_model(const Gguf& file, const Model& model, const Tokenizer& 
   return info;
 }
 
-DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& info, int context, ThreadPool& pool) {
+DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& info, const Deployment& deployment,
+                               ThreadPool& pool) {
   return {.sequences = options.slots,
-          .context = std::max(context, kMaxDrafts),
+          .context = std::max(deployment.memory.context, kMaxDrafts),
           .vocabulary = info.vocabulary_size,
           .pool = pool,
           .key_type = options.draft_key_type,
           .value_type = options.draft_value_type,
-          .window = options.draft_window.value_or(kNoWindow)};
+          .window = deployment.draft_window.value_or(kNoWindow),
+          .device = deployment.drafters};
 }
 
-std::unique_ptr<Runtime> make_checked_runtime(Program program, const EngineOptions& options, int context,
-                                              int vocabulary, ThreadPool& pool) {
+std::unique_ptr<Runtime> make_checked_runtime(Program program, const EngineOptions& options,
+                                              const Deployment& deployment, int vocabulary, ThreadPool& pool) {
+  check_kernels(program, pool);
   std::unique_ptr<Runtime> reference;
-  if (options.uses_our_kernels()) {
-    check_kernels(program, pool);
-  } else {
-    reference = make_cpu_runtime(program, {.context = kPageTokens, .repack = false}, pool);
-  }
-  auto runtime = make_runtime(std::move(program), options, context, pool);
+  if (deployment.last_device()) reference = make_cpu_runtime(program, {.context = kPageTokens, .repack = false}, pool);
+  auto runtime = make_runtime(std::move(program), options, deployment, pool);
   check_runtime(*runtime, vocabulary, reference.get());
+  if (deployment.last_device()) measure_costs(*runtime, vocabulary);  // Builds the graphs, before they are timed.
   return runtime;
 }
 
@@ -87,14 +88,12 @@ struct Engine::Parts {
         model(load_model(file, options.rope)),
         tokenizer(file),
         source_loader(options, file, model.program, tokenizer),
-        plan(plan_memory(options, model.trained_context,
-                         footprint_of(model.program, options.key_type, options.value_type), source_loader.footprint(),
-                         usable_memory())),
+        deployment(deploy(options, model, source_loader.needs())),
         info(describe_model(file, model, tokenizer,
                             std::min(plan.context, options.slot_context > 0 ? options.slot_context : plan.context))),
         pool(thread_count(options)),
-        runtime(make_checked_runtime(std::move(model.program), options, plan.context, tokenizer.size(), pool)),
-        speculator(source_loader.load(drafter_setting(options, info, plan.context, pool)),
+        runtime(make_checked_runtime(std::move(model.program), options, deployment, tokenizer.size(), pool)),
+        speculator(source_loader.load(drafter_setting(options, info, deployment, pool)),
                    measure_target(*runtime, tokenizer.size()), runtime->takes_forks()),
         decoder(*runtime, speculator, tokenizer.size()),
         keeper(decoder, plan.cache, options.cache.spacing, open_folder()),
@@ -127,7 +126,8 @@ struct Engine::Parts {
   Model model;
   Tokenizer tokenizer;
   SourceLoader source_loader;
-  MemoryPlan plan;
+  Deployment deployment;
+  const MemoryPlan& plan = deployment.memory;
   ModelInfo info;
   ThreadPool pool;
   std::unique_ptr<Runtime> runtime;
@@ -137,6 +137,7 @@ struct Engine::Parts {
   std::vector<PartKind> kinds;
   Keeper keeper;
   Scheduler scheduler;
+  LastWords last_words;
 };
 
 Engine::Engine(const EngineOptions& options) : parts_(std::make_unique<Parts>(options)) {}
@@ -175,6 +176,7 @@ Generation Engine::submit(Request request) {
   auto job = std::make_unique<Job>(std::move(request), tokenizer(),
                                    Job::Limits{info().context_size, parts_->options.max_draft}, std::move(sources));
   Generation generation(job->channel());
+  parts_->last_words.add_listener(job->channel());
   parts_->scheduler.submit(std::move(job));
   return generation;
 }

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "engine/placement/device_options.h"
 #include "engine/request.h"
 #include "models/model.h"
 #include "tokenizer/tokenizer.h"
@@ -24,8 +25,10 @@ struct CacheOptions {
 };
 
 struct FitOptions {
-  bool enabled = true;        // Shrinks what was left unset to the machine's memory, and refuses what cannot fit.
-  int64_t margin_mib = 1024;  // Left for other programs, but at most an eighth of the memory.
+  bool enabled = true;  // Shrinks what was left unset to the machine's memory, and refuses what cannot fit.
+  // Left for other programs on each device, but at most an eighth of its memory. The first is also the host's, and the
+  // last serves for the rest.
+  std::vector<int64_t> margins_mib = {1024};
   int least_context = 4096;
 };
 
@@ -47,14 +50,12 @@ struct EngineOptions {
   bool repack = true;               // False leaves the weights in the mapped file.
   RopeOverrides rope;
   std::vector<MetadataOverride> metadata;
-  std::string device;  // A ggml device, such as "CPU", for the ggml backend; empty or "none" for our own kernels.
+  DeviceOptions devices;
   // The most that one request may use of the context; 0 is all. With no context size, each slot gets this much.
   int slot_context = 0;
   bool lock_weights = false;  // Keeps repacked weights out of swap.
   CacheOptions cache;
   FitOptions fit;
-
-  bool uses_our_kernels() const { return device.empty() || device == "none"; }
 };
 
 struct ModelInfo {

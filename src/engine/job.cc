@@ -70,12 +70,12 @@ void Job::note_pass(double ms) {
       std::min(grammar_credit_ms_ + kGrammarShare * ms - sampler_.report_grammar_ms(), kGrammarReserveMs);
 }
 
-Token Job::emit(std::span<const float> logits) try {
-  has_bad_state_ = !kernels::all_finite(logits);
+Token Job::emit(const LogitRow& logits) try {
+  has_bad_state_ = logits.shortlist.empty() && !kernels::all_finite(logits.all.on_host());
   if (has_bad_state_) fail("the model's logits are not finite; its file may be damaged");
   if (channel_->asked_to_end_thought()) sampler_.end_thought();
   const Token token = sampler_.sample(logits);
-  if (chances_) news_.chances.push_back(sampler_.chances(logits, token, chances_->best, chances_->after_sampling));
+  if (chances_) news_.chances.push_back(sampler_.chances(logits.all, token, chances_->best, chances_->after_sampling));
   context_.push_back(token);
   news_.tokens.push_back(token);
   news_.sources.push_back(kNotDrafted);

@@ -52,7 +52,7 @@ class Job {
   void note_pass(double ms);
   // Samples the next token and adds it to the reply, which may end it. If none can be chosen, it ends the reply with a
   // failure, and returns kNoToken.
-  Token emit(std::span<const float> logits);
+  Token emit(const LogitRow& logits);
   // The last token was a draft of this source.
   void credit(int source) { news_.sources.back() = source; }
   void end(StopReason reason, std::string detail = "");

@@ -11,8 +11,6 @@
 namespace gallop {
 namespace {
 
-constexpr int kWidest = 8;
-
 // `run` gets tokens that are unlike each other and the last ones, as they then choose different experts and match no
 // cache.
 template <class Run>
@@ -20,7 +18,7 @@ CostCurve measure(int vocabulary, const Run& run) {
   // Repeats steady the figures of a small model, and a large one would keep its user waiting.
   constexpr double kPatienceMs = 200;
   constexpr int kMostRepeats = 5;
-  std::array<Token, kWidest + 1> tokens;
+  std::array<Token, kWidestMeasured + 1> tokens;
   Token next = 1000;
   const auto time = [&](int rows) {
     for (Token& token : tokens) token = (next += 13) % vocabulary;
@@ -29,7 +27,7 @@ CostCurve measure(int vocabulary, const Run& run) {
     return stopwatch.elapsed_ms();
   };
   const Stopwatch patience;
-  std::array<CostCurve::Sample, 3> samples = {{{1, INFINITY}, {4, INFINITY}, {kWidest, INFINITY}}};
+  std::array<CostCurve::Sample, 3> samples = {{{1, INFINITY}, {4, INFINITY}, {kWidestMeasured, INFINITY}}};
   for (int repeat = 0; repeat == 0 || (repeat < kMostRepeats && patience.elapsed_ms() < kPatienceMs); ++repeat) {
     for (auto& [rows, ms] : samples) ms = std::min(ms, time(rows));
   }
@@ -55,7 +53,7 @@ CostCurve measure_costs(Runtime& runtime, int vocabulary) {
 CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width) {
   const SamplingParams sampling{.temperature = 0};
   const std::vector<float> ones(feature_width, 1);
-  const std::vector<std::span<const float>> features(kWidest, ones);
+  const std::vector<Floats> features(kWidestMeasured, ones);
   const auto run = [&](std::span<const Token> tokens, int rows) {
     // With features, the root's row is that of the token before it.
     const int length = drafter.reads_features() ? rows + 1 : rows;

@@ -6,6 +6,8 @@
 
 namespace gallop {
 
+inline constexpr int kWidestMeasured = 8;  // Rows.
+
 // One pass: the first token as certain, and the others as a chain of drafts.
 Logits run_chain(Runtime& runtime, std::span<const Token> tokens);
 

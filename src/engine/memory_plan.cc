@@ -14,7 +14,6 @@ constexpr size_t kMiB = 1 << 20;
 constexpr size_t kProgramBytes = 128 * kMiB;  // With the tokenizer, the connections and the drafters' tables.
 constexpr size_t kDefaultCacheBytes = 8192 * kMiB;
 constexpr int kDefaultCheckpoints = 32;  // For each slot, when the cache has no memory of its own.
-constexpr int kContextStep = 256;
 
 size_t minus(size_t a, size_t b) { return a - std::min(a, b); }
 
@@ -40,11 +39,7 @@ CacheWish cache_wish(const EngineOptions& options, size_t state) {
 }
 
 int choose_context(const EngineOptions& options, int trained, size_t room, size_t token_bytes) {
-  if (options.context_size > 0) return options.context_size;
-  if (options.slot_context > 0) {
-    return static_cast<int>(
-        std::min<int64_t>(int64_t{options.slot_context} * options.slots, std::numeric_limits<int>::max() / 2));
-  }
+  if (const std::optional stated = stated_context(options)) return *stated;
   if (!options.fit.enabled || token_bytes * trained <= room) return trained;
   const int fitted = static_cast<int>(room / token_bytes / kContextStep * kContextStep);
   return std::min(trained, std::max(fitted, options.fit.least_context));
@@ -52,30 +47,33 @@ int choose_context(const EngineOptions& options, int trained, size_t room, size_
 
 }  // namespace
 
+std::optional<int> stated_context(const EngineOptions& options) {
+  if (options.context_size > 0) return options.context_size;
+  if (options.slot_context == 0) return std::nullopt;
+  return std::min<int64_t>(int64_t{options.slot_context} * options.slots, std::numeric_limits<int>::max() / 2);
+}
+
 MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const Footprint& target,
                        const Footprint& drafters, size_t memory) {
   Footprint all = target;
   all += drafters;
-  // ggml has a pool of its own, besides the pages that checkpoints hold. On its CPU device that is the same memory.
-  const size_t pool_token = options.device == "CPU" ? target.token : 0;
   const size_t weights = resident_weights(target, memory);
   const size_t drafter_weights = drafters.weights + drafters.experts;
   const size_t buffers = all.buffers + kProgramBytes + options.slots * (all.state + all.tape);
   // Each sequence may have a page that is partly full, a copy of it, and one for drafts.
   const size_t slack = all.token * 3 * kPageTokens * options.slots;
-  const size_t margin = std::min(options.fit.margin_mib * kMiB, memory / 8);
+  const size_t margin = std::min<size_t>(options.fit.margins_mib.front() * kMiB, memory / 8);
   const size_t free = minus(memory, margin + weights + drafter_weights + buffers + slack);
 
   const CacheWish wish = cache_wish(options, all.state);
   const size_t cache_share = std::clamp(free / 4, wish.least, wish.most);
-  MemoryPlan plan{choose_context(options, trained_context, minus(free, cache_share), all.token + pool_token)};
+  MemoryPlan plan{choose_context(options, trained_context, minus(free, cache_share), all.token)};
   plan.cache = {all.token * plan.context + slack,
-                std::clamp(minus(free, (all.token + pool_token) * plan.context), wish.least, wish.most)};
+                std::clamp(minus(free, all.token * plan.context), wish.least, wish.most)};
   if (all.state > 0 && options.cache.checkpoints) {
     plan.cache.checkpoints = std::min<int64_t>(kMostCheckpoints, int64_t{*options.cache.checkpoints} * options.slots);
   }
-  const size_t context_bytes = plan.cache.context_bytes + pool_token * plan.context;
-  plan.bytes = weights + drafter_weights + buffers + context_bytes + plan.cache.spare_bytes;
+  plan.bytes = weights + drafter_weights + buffers + plan.cache.context_bytes + plan.cache.spare_bytes;
 
   const std::string checkpoints =
       all.state == 0 ? ""
@@ -85,7 +83,7 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
   plan.summary = std::format(
       "up to {} of {}: weights {}, drafters {}, slots and buffers {}, context of {} tokens {}, prompt cache {}{}",
       format_bytes(plan.bytes), format_bytes(memory), format_bytes(weights), format_bytes(drafter_weights),
-      format_bytes(buffers), plan.context, format_bytes(context_bytes), format_bytes(plan.cache.spare_bytes),
+      format_bytes(buffers), plan.context, format_bytes(plan.cache.context_bytes), format_bytes(plan.cache.spare_bytes),
       checkpoints);
   if (plan.bytes <= memory) return plan;
   if (options.fit.enabled) {

@@ -16,6 +16,11 @@ struct MemoryPlan {
   std::string summary;
 };
 
+inline constexpr int kContextStep = 256;  // Of a context that is fitted.
+
+// The tokens of context over all slots, if the options say.
+std::optional<int> stated_context(const EngineOptions& options);
+
 // Fits what `options` leave unset to `memory`. Throws an Error, which says what to change, if the rest cannot fit.
 MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const Footprint& target,
                        const Footprint& drafters, size_t memory);

@@ -56,7 +56,7 @@ void check_product(Tensor tensor, ThreadPool& pool) {
   constexpr std::array<Token, kRows> kTokens{};
   constexpr std::array<int, kRows> kParents = {-1, 0, 1, 2, 3};
   const Logits found = runtime->verify({{Branch{.drafts = kTokens, .parents = kParents, .inputs = inputs}}});
-  if (!is_close({found.data, wanted.size()}, wanted, kMostProductError)) {
+  if (!is_close(found.values.on_host(), wanted, kMostProductError)) {
     fail("the self-check failed: the {} kernel is wrong on this processor. --device CPU uses ggml's kernels instead",
          type_info(tensor.type).name);
   }

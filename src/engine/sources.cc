@@ -9,6 +9,7 @@
 #include "draft/block_drafter.h"
 #include "draft/chain_drafter.h"
 #include "draft/draft_head.h"
+#include "draft/feature_queue.h"
 #include "draft/forced_drafter.h"
 #include "draft/history_drafter.h"
 #include "draft/model_drafter.h"
@@ -48,6 +49,10 @@ void expect_same_vocabulary(const Gguf& file, const Tokenizer& tokenizer) {
   }
 }
 
+DeviceLoad drafter_load(const Program& program, const EngineOptions& options) {
+  return device_load(program, {options.slots, 0, options.draft_key_type, options.draft_value_type});
+}
+
 bool has_tokenizer(const Gguf& file) {
   const std::string_view model = file.find<std::string_view>("tokenizer.ggml.model").value_or("none");
   return model != "none" && model != "no_vocab";
@@ -81,7 +86,10 @@ void SourceLoader::open_draft_file(const EngineOptions& options, Program& target
   Footprint own = footprint_of(loaded.program, options.draft_key_type, options.draft_value_type);
   // It keeps a window of each slot's text, and no checkpoints.
   own.buffers += options.slots * (std::exchange(own.token, 0) * kDraftModelWindow + std::exchange(own.state, 0));
-  footprint_ += own;
+  needs_.on_host += own;
+  DeviceLoad load = drafter_load(loaded.program, options);
+  load.state += options.slots * (std::exchange(load.token, 0) + std::exchange(load.work_token, 0)) * kDraftModelWindow;
+  needs_.on_device.add_beside(load);
   networks_.emplace_back([model = std::move(loaded)](const DrafterSetting& setting) mutable {
     return make_model_drafter(std::move(model.program), model.trained_context, setting);
   });
@@ -91,8 +99,11 @@ void SourceLoader::open_draft_file(const EngineOptions& options, Program& target
 void SourceLoader::add_trained(DrafterKind kind, const Gguf& file, Program& target, const EngineOptions& options) {
   found_.insert_range(sources_of(kind));
   const auto add = [&](auto make, auto loaded) {
-    footprint_ += footprint_of(loaded.program, options.draft_key_type, options.draft_value_type);
-    footprint_.weights += DraftHead::most_bytes(loaded.head);
+    needs_.on_host += footprint_of(loaded.program, options.draft_key_type, options.draft_value_type);
+    needs_.on_host.weights += DraftHead::most_bytes(loaded.head);
+    needs_.on_device.add_beside(drafter_load(loaded.program, options));
+    needs_.on_device.add_beside(
+        {DraftHead::most_bytes(loaded.head), options.slots * FeatureQueue::most_bytes(loaded.features)});
     networks_.emplace_back([make, kind, network = std::move(loaded)](const DrafterSetting& setting) mutable {
       return make(std::string(type_of(kind).name), std::move(network), setting);
     });
@@ -124,6 +135,10 @@ std::vector<Source> SourceLoader::load(const DrafterSetting& setting) {
   if (wants(DraftSource::kHistory)) sources.push_back({make_history_drafter(setting.sequences)});
   for (auto& make : networks_) {
     std::unique_ptr<Drafter> drafter = make(setting);
+    if (setting.device) {
+      for (const std::string& line : drafter->describe()) log::info("{}: {}", drafter->name(), line);
+      measure_costs(*drafter, setting.vocabulary, feature_width_);  // Builds its graphs.
+    }
     const CostCurve costs = measure_costs(*drafter, setting.vocabulary, feature_width_);
     log::info("{}: a round of drafting takes {:.1f} ms", drafter->name(), costs.ms(1));
     sources.push_back({std::move(drafter), DrafterAccount(costs)});

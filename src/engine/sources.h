@@ -4,8 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "backend/footprint.h"
-#include "engine/engine.h"
+#include "engine/placement/deployment.h"
 #include "engine/speculator.h"
 
 namespace gallop {
@@ -17,7 +16,7 @@ class SourceLoader {
   // an Error that names the cause.
   SourceLoader(const EngineOptions& options, const Gguf& target_file, Program& target, const Tokenizer& tokenizer);
 
-  const Footprint& footprint() const { return footprint_; }
+  const DrafterNeeds& needs() const { return needs_; }
   // The file that holds the drafter, if it is not the target's.
   const Gguf* draft_file() const { return draft_file_ ? &*draft_file_ : nullptr; }
   // Logs what will run. This object must outlive the result.
@@ -34,7 +33,7 @@ class SourceLoader {
   std::optional<Gguf> draft_file_;
   std::vector<std::move_only_function<std::unique_ptr<Drafter>(const DrafterSetting&)>> networks_;
   int feature_width_ = 0;
-  Footprint footprint_;
+  DrafterNeeds needs_;
 };
 
 }  // namespace gallop

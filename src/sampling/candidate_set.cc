@@ -1,6 +1,7 @@
 #include "sampling/candidate_set.h"
 
 #include <bit>
+#include <utility>
 
 #include "base/error.h"
 #include "kernels/select.h"
@@ -15,11 +16,21 @@ bool banned(const Candidate& candidate) { return std::isinf(candidate.logit); }
 
 }  // namespace
 
-void CandidateSet::reset(std::span<const float> logits, GrammarCursor* grammar) {
-  logits_ = logits;
+void CandidateSet::reset(const LogitRow& logits, size_t vocabulary, GrammarCursor* grammar) {
+  vocabulary_ = std::min(vocabulary, logits.all.size());
+  shortlist_ = logits.shortlist;
+  logits_ = shortlist_.empty() ? logits.all.first(vocabulary_).on_host() : std::span<const float>();
+  floor_ = shortlist_.empty() ? -INFINITY : shortlist_.back().logit;
+  fell_short_ = false;
   grammar_ = grammar;
   adjusted_.clear();
   listed_ = false;
+}
+
+float CandidateSet::most_for(Token token) const {
+  if (shortlist_.empty()) return logits_[token];
+  const auto found = std::ranges::find(shortlist_, token, &Candidate::token);
+  return found == shortlist_.end() ? floor_ : found->logit;
 }
 
 void CandidateSet::dictate(Token token) {
@@ -29,13 +40,13 @@ void CandidateSet::dictate(Token token) {
 
 std::span<Candidate> CandidateSet::list(size_t limit) {
   if (listed_) return list_;
-  if (grammar_) {
-    if (!list_best_permitted(limit)) list_masked(limit);
-  } else if (limit < logits_.size()) {
+  if (!grammar_ && limit < vocabulary_) {
     list_best(limit);
-  } else {
-    list_all();
+  } else if (!grammar_ || !list_best_permitted(limit)) {
+    fell_short_ = !shortlist_.empty();
+    if (!fell_short_) grammar_ ? list_masked(limit) : list_all();
   }
+  if (fell_short_) dictate(0);
   std::erase_if(list_, banned);
   if (list_.empty()) fail("the grammar leaves no token to choose, after logit_bias");
   listed_ = true;
@@ -49,20 +60,28 @@ void CandidateSet::list_all() {
 }
 
 void CandidateSet::list_best(size_t count) {
-  // Enough that `count` remain even if every adjusted token is among them.
-  list_.resize(std::min(count + adjusted_.size(), logits_.size()));
-  kernels::top_k(logits_, list_);
-  if (adjusted_.empty()) return;
-  std::erase_if(list_, [&](const Candidate& candidate) { return adjusted_.contains(candidate.token); });
+  if (shortlist_.empty()) {
+    // Enough that `count` remain even if every adjusted token is among them.
+    list_.resize(std::min(count + adjusted_.size(), vocabulary_));
+    kernels::top_k(logits_, list_);
+    if (adjusted_.empty()) return;
+  } else {
+    list_.assign_range(shortlist_);
+  }
+  std::erase_if(list_, [&](Candidate each) {
+    return adjusted_.contains(each.token) || std::cmp_greater_equal(each.token, vocabulary_);
+  });
   for (const auto& [token, logit] : adjusted_) list_.push_back({token, logit});
-  std::ranges::partial_sort(list_, list_.begin() + count, ranks_before);
-  list_.resize(count);
+  std::ranges::partial_sort(list_, list_.begin() + std::min(count, list_.size()), ranks_before);
+  list_.resize(count, {0, floor_});
+  if (!shortlist_.empty() && list_.back().logit <= floor_) fell_short_ = true;
 }
 
 // The model mostly wants what the grammar permits, so asking about its favourites, in order, mostly fills the list.
 bool CandidateSet::list_best_permitted(size_t count) {
-  for (size_t asked = count + count / 4; asked <= std::min(kMostAsked, logits_.size()); asked *= 8) {
+  for (size_t asked = count + count / 4; asked <= std::min(kMostAsked, vocabulary_); asked *= 8) {
     list_best(asked);
+    if (fell_short_) return false;
     size_t kept = 0;
     for (size_t i = 0; i < asked && kept < count; ++i) {
       if (grammar_->permits(list_[i].token)) list_[kept++] = list_[i];

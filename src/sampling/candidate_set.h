@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/logit_row.h"
 #include "base/token.h"
 #include "sampling/filters.h"
 #include "sampling/grammar_cursor.h"
@@ -18,13 +19,16 @@ namespace gallop {
 // the logits.
 class CandidateSet {
  public:
-  // `logits` must stay in place until the draw is over. Tokens that `grammar` forbids are never listed.
-  void reset(std::span<const float> logits, GrammarCursor* grammar = nullptr);
+  // `logits` must stay in place until the draw is over. Only the first `vocabulary` count, and tokens that `grammar`
+  // forbids are never listed.
+  void reset(const LogitRow& logits, size_t vocabulary, GrammarCursor* grammar = nullptr);
+  // Whether the row's shortlist has proved too short. The draw then means nothing, and must be made again without it.
+  bool fell_short() const { return fell_short_; }
   // Makes `token` the only candidate.
   void dictate(Token token);
 
   // Replaces the logit of each token in the map by change(logit, its value). A result of -infinity bans the token,
-  // which is allowed only before there is a list.
+  // which is allowed only before there is a list. A higher logit may not give a lower result.
   template <class TokenMap, class Change>
   void adjust(const TokenMap& values, Change change) {
     if (listed_) {
@@ -35,8 +39,9 @@ class CandidateSet {
       return;
     }
     for (const auto& [token, value] : values) {
-      float& logit = adjusted_.try_emplace(token, logits_[token]).first->second;
+      float& logit = adjusted_.try_emplace(token, most_for(token)).first->second;
       if (std::isfinite(logit)) logit = bounded(change(logit, value));
+      if (logit > floor_ && most_for(token) == floor_) fell_short_ = true;
     }
   }
 
@@ -51,12 +56,18 @@ class CandidateSet {
     return static_cast<float>(std::isinf(logit) ? logit : std::clamp<double>(logit, -kLogitLimit, kLogitLimit));
   }
 
+  // The token's logit, or the floor if it is not on the shortlist.
+  float most_for(Token token) const;
   void list_all();
   void list_best(size_t count);
   bool list_best_permitted(size_t count);
   void list_masked(size_t count);
 
-  std::span<const float> logits_;
+  size_t vocabulary_ = 0;
+  std::span<const float> logits_;  // Empty if there is a shortlist.
+  std::span<const Candidate> shortlist_;
+  float floor_ = 0;  // No logit that is missing from the shortlist is higher.
+  bool fell_short_ = false;
   GrammarCursor* grammar_ = nullptr;
   std::pmr::unsynchronized_pool_resource nodes_;  // So that a draw reuses the last one's memory.
   std::pmr::unordered_map<Token, float> adjusted_{&nodes_};

@@ -94,7 +94,7 @@ Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<co
   for (const Token token : prompt) observe(token);
 }
 
-Token Sampler::sample(std::span<const float> logits) {
+Token Sampler::sample(const LogitRow& logits) {
   Token token = choose(logits);
   if (tokenizer_.ends_generation(token) && !may_end_turn()) {
     thought_.demand_answer();
@@ -108,11 +108,12 @@ Token Sampler::sample(std::span<const float> logits) {
   return token;
 }
 
-Token Sampler::choose(std::span<const float> logits) {
+Token Sampler::choose(const LogitRow& logits) {
   if (const Token dictated = thought_.dictated({}).value_or(kNoToken); dictated != kNoToken) {
     candidates_.dictate(dictated);
   } else {
     filter(logits);
+    if (candidates_.fell_short()) filter({logits.all});
   }
   return noisy_argmax(candidates_.list(vocabulary_size_), params_.seed, index_);
 }
@@ -125,8 +126,9 @@ bool Sampler::may_end_turn() {
   return !grammar_ || !reply || grammar_->matches(*reply);
 }
 
-TokenChances Sampler::chances(std::span<const float> logits, Token chosen, int count, bool after_sampling) {
-  if (!after_sampling) return chances_among(logits.first(std::min(logits.size(), vocabulary_size_)), chosen, count);
+TokenChances Sampler::chances(Floats logits, Token chosen, int count, bool after_sampling) {
+  if (!after_sampling)
+    return chances_among(logits.first(std::min(logits.size(), vocabulary_size_)).on_host(), chosen, count);
   const std::span<Candidate> left = candidates_.list(vocabulary_size_);
   std::ranges::sort(left, ranks_before);
   const auto scores = left | std::views::transform(&Candidate::logit) | std::ranges::to<std::vector>();
@@ -146,8 +148,8 @@ Token Sampler::forced(std::span<const Token> path) {
   return dictated == kNoToken && grammar_ ? grammar_->forced(path) : dictated;
 }
 
-void Sampler::filter(std::span<const float> logits) {
-  candidates_.reset(logits.first(std::min(logits.size(), vocabulary_size_)), grammar_ ? &*grammar_ : nullptr);
+void Sampler::filter(const LogitRow& logits) {
+  candidates_.reset(logits, vocabulary_size_, grammar_ ? &*grammar_ : nullptr);
   candidates_.adjust(bias_, std::plus<double>());
   if (thought_.awaits_answer()) candidates_.adjust(bias_against_ending(tokenizer_, kLastResort), std::plus<double>());
   for (const Stage stage : chain_) run(stage);

@@ -34,11 +34,11 @@ class Sampler {
   // Emits the next token: filters as the chain says, then takes the argmax of logit + gumbel_noise(seed, index, token).
   // `logits` are finite, and there may be more of them than the tokenizer has tokens (padding, never chosen).
   // Throws an Error if the grammar and the bans leave no token, or if the grammar is too slow.
-  Token sample(std::span<const float> logits);
+  Token sample(const LogitRow& logits);
 
   // The chances of `chosen`, which sample(logits) has just returned, and of the best `count` tokens: the model's own,
   // or `after_sampling`, those that the chain left.
-  TokenChances chances(std::span<const float> logits, Token chosen, int count, bool after_sampling);
+  TokenChances chances(Floats logits, Token chosen, int count, bool after_sampling);
 
   // These two look ahead, for drafts, and never change what is sampled. Paths that share a prefix share its cost.
   // Whether `path` could follow the tokens emitted so far. False if a slow grammar leaves that unknown.
@@ -56,9 +56,9 @@ class Sampler {
   const SamplingParams& params() const { return params_; }
 
  private:
-  Token choose(std::span<const float> logits);
+  Token choose(const LogitRow& logits);
   bool may_end_turn();
-  void filter(std::span<const float> logits);
+  void filter(const LogitRow& logits);
   void run(Stage stage);
   void observe(Token token);
 

@@ -52,6 +52,7 @@ add_executable(kernels_test ${sources})
 target_link_libraries(kernels_test gallop_kernels gtest)
 
 file(GLOB sources ${src}/backend/*.cc ${src}/backend/cpu/*.cc)
+list(FILTER sources EXCLUDE REGEX "device_load|float_list")
 add_library(gallop_backend ${sources})
 file(GLOB sources ${src}/models/*.cc)
 add_library(gallop_models ${sources})

@@ -17,6 +17,11 @@ from scripted import QWEN, REFERENCES, Scripted
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 600  # Seconds. It only keeps a hung test from hanging for ever.
+# scripts/test-devices sets these. Without them, servers keep to our own kernels, whose replies are exact.
+DEVICES, WORKERS = (
+    os.environ.get(f"GALLOP_TEST_{name}", "").replace(",", " ").split() for name in ("DEVICES", "WORKERS")
+)
+DEVICE_TOLERANCE = 0.03 if DEVICES else 0  # A GPU multiplies floats in half precision.
 LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -78,6 +83,11 @@ def no_settings_from_the_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("LLAMA_ARG_", "LLAMA_API_KEY"))]:
             patch.delenv(name)
+        patch.setenv("LLAMA_ARG_DEVICE", ",".join(name for name in DEVICES if name != "none") or "none")
+        if "none" in DEVICES:
+            patch.setenv("LLAMA_ARG_N_GPU_LAYERS", "3")
+        if WORKERS:
+            patch.setenv("LLAMA_ARG_RPC", ",".join(WORKERS))
         yield
 
 

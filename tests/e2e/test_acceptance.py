@@ -7,6 +7,7 @@ scripts/train_fixtures.py makes the models. After that, this prints llama.cpp's 
 
 import functools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -35,14 +36,19 @@ def tokens_a_step(steps):
     return len(PROMPTS) * (REPLY - 1) / steps
 
 
+def decode(build_dir, task, prompts, **environment):
+    """The replies of engine_acceptance_probe."""
+    task = json.dumps({**task, "prompts": prompts, "tokens": REPLY}, default=str)
+    probe = build_dir / "tests/engine_acceptance_probe"
+    return json.loads(subprocess.check_output([probe], input=task, text=True, env=os.environ | environment))
+
+
 @pytest.fixture(scope="module")
 def steps(build_dir):
     @functools.cache
     def run(source, depth=7, shape="chain", drafter=DFLASH, **more):
         task = {"model": MODEL, "drafter": drafter, "source": source, "depth": depth, "shape": shape, **more}
-        task = json.dumps({**task, "prompts": PROMPTS, "tokens": REPLY}, default=str)
-        output = subprocess.check_output([build_dir / "tests/engine_acceptance_probe"], input=task, text=True)
-        replies = json.loads(output)
+        replies = decode(build_dir, task, PROMPTS)
         assert [reply["text"] for reply in replies] == PROMPTS_AND_REPLIES
         return sum(reply["steps"] for reply in replies)
 
@@ -53,6 +59,7 @@ def test_a_lookup_cannot_draft_this_text(steps):
     assert tokens_a_step(steps("history")) < 1.1
 
 
+@pytest.mark.devices
 @pytest.mark.parametrize(("source", "depth"), LLAMA_CPP_STEPS)
 def test_chains_are_accepted_as_often_as_in_llama_cpp(steps, source, depth):
     assert steps(source, depth) <= LLAMA_CPP_STEPS[source, depth] + NEAR_TIES

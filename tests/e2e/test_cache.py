@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from agent_session import new_tokens, session, tokens_of
-from conftest import PATIENCE, ROOT
+from conftest import DEVICES, PATIENCE, ROOT
 from test_acceptance import DFLASH, FLAGS, MODEL, PROMPTS_AND_REPLIES
 
 HYBRID = ["-m", MODEL, "-c", 8192, "-t", 1]
@@ -74,13 +74,19 @@ def test_a_conversation_outlasts_a_long_task_elsewhere(serve):
         assert cached(server, main + "more") == 7 * 701 - 1
 
 
-def test_the_ggml_backend_resumes_too(serve):
+@pytest.mark.devices
+@pytest.mark.parametrize("flags", [FLAGS["mtp"], [*FLAGS["dflash"], "-ngl", 3, "-ctk", "q8_0", "-ctv", "q4_0"]])
+def test_a_device_resumes_from_memory_and_from_disk(serve, tmp_path, flags):
     text = max(PROMPTS_AND_REPLIES, key=len)
-    with serve(*HYBRID, "-np", 1, "--device", "CPU") as server:
-        complete(server, text[:-12])
+    flags = [*HYBRID, "-np", 1, "--cache-dir", tmp_path, *flags, *([] if DEVICES else ["--device", "CPU"])]
+    with serve(*flags) as server:
+        complete(server, text[:-24])
         complete(server, letters(0, 100))
-        again = complete(server, text[:-12])
-        assert (again["content"], again["timings"]["prompt_n"]) == (text[-12:], 8)
+        again = complete(server, text[:-24])
+        assert (again["content"], again["timings"]["prompt_n"]) == (text[-24:-12], 8)
+    with serve(*flags) as server:
+        later = complete(server, text[:-12])
+        assert (later["content"], later["timings"]["prompt_n"]) == (text[-12:], 1)
 
 
 def test_a_plain_model_shares_pages_between_requests_that_run_together(server):

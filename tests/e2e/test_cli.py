@@ -181,7 +181,7 @@ def test_command_lines_that_users_run(serve, source):
         reply = server.json("/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 8})
         assert reply["usage"]["completion_tokens"] > 0
         assert source in reply["timings"]["speculation"]["sources"]
-        for flag in {"-ngl", "--mmproj", "-sm"} & set(flags):
+        for flag in {"-b", "--mmproj"} & set(flags):
             assert len(re.findall(f"[ /]{flag}(/\\S*)? has no effect", server.log)) == 1
 
 

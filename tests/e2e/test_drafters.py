@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from conftest import DEVICE_TOLERANCE
 from dflash.model import DFlash2DraftModel, DFlashDraftModel, extract_context_feature
 from drafter_files import DFLASH, DFLASH2, DSPARK, EAGLE3, SLIDING, as_seeded, as_separate_mtp, as_without_mtp
+from test_acceptance import decode
 from test_logits import as_folded, rewrite, typed
 
-TOLERANCE = 0.02  # A drafter's cache is F16. The logits have a spread of 1 or more.
+TOLERANCE = 0.02 + 2 * DEVICE_TOLERANCE  # A drafter's cache is F16. The logits have a spread of 1 or more.
 CONFIDENCE_CLASSES = 8
 PUBLISHERS_NAMES = {
     r"^blk": "layers",
@@ -69,6 +71,7 @@ def write(gallop, tmp_path):
     return run
 
 
+@pytest.mark.devices
 @pytest.mark.parametrize("name", files.RECORDED)
 def test_against_llama_cpp(check, gallop, write, name):
     target, drafter = files.RECORDED[name]
@@ -192,6 +195,7 @@ PUBLISHED = {
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.devices
 def test_against_the_dflash_package(check, gallop, write, torch_target, name):
     drafter, dialect, settings = PUBLISHED[name]
     # The longer prompt's blocks lie across two segments of attention.
@@ -226,7 +230,7 @@ def plain_tokens(serve, gallop):
         ("eagle3", "draft-eagle3"),
     ],
 )
-def test_a_drafter_gives_the_tokens_of_plain_decoding(serve, gallop, write, plain_tokens, name, spec_type):
+def test_a_drafter_gives_the_tokens_of_plain_decoding(serve, gallop, build_dir, write, plain_tokens, name, spec_type):
     drafter = files.RECORDED[name][1]
     flags = ["--spec-type", spec_type, *(["-md", write(drafter)] if drafter else [])]
     with serve("-m", files.target_file(gallop, "qwen35", as_seeded), *flags) as server:
@@ -234,7 +238,13 @@ def test_a_drafter_gives_the_tokens_of_plain_decoding(serve, gallop, write, plai
     assert [reply["tokens"] for reply in drafted] == plain_tokens
     assert f"speculative decoding enabled: {name}\n" in server.log
     assert "switched off" not in server.log
-    assert any(reply["timings"]["draft_n"] for reply in drafted)
+
+    # A server may find these drafts not worth checking. The probe checks them all.
+    task = {"model": files.target_file(gallop, "qwen35", as_seeded), "source": name, "shape": "chain"}
+    task["drafter"] = write(drafter) if drafter else ""
+    plain, checked = (decode(build_dir, {**task, "depth": depth}, ["def fill(text, width):"])[0] for depth in (0, 3))
+    assert checked["tokens"] == plain["tokens"]
+    assert checked["drafted"] > plain["drafted"] == 0
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from conftest import DEVICE_TOLERANCE
 
 # More than one pass, and past the original context of the checkpoint with Llama 3's scaling.
 IDS = np.random.default_rng(0).integers(checkpoints.VOCABULARY, size=80).tolist()
-ROUNDING = 1e-4  # What float32 arithmetic in another order may add.
+ROUNDING = 1e-4 + DEVICE_TOLERANCE  # What float32 arithmetic in another order may add.
 FOLD_BLOCK = 256
 TEXT = """A horse has four gaits. At the walk it always keeps two feet on the ground, while at the gallop, which can \
 reach 50 kilometres an hour, all four leave it once in every stride.
@@ -175,7 +176,7 @@ def test_real_model_quantised(logits, smollm, smollm_file, backend, recipe, limi
     assert mean_divergence(logits(smollm_file(recipe), backend, ids, "f16"), wanted) < limit
 
 
-@both_backends
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("ggml", marks=pytest.mark.devices)])
 @pytest.mark.parametrize("name", checkpoints.NAMES)
 def test_each_architecture(logits, gallop, name, converter, backend):
     ours = converter == "gallop"

@@ -136,7 +136,7 @@ class ScriptedRuntime final : public Runtime {
         tokens.resize(committed);
       }
     }
-    return {logits_.data(), vocabulary_};
+    return {logits_, vocabulary_};
   }
 
   void commit(int sequence, std::span<const int> path) override {
@@ -231,12 +231,13 @@ void write_model(const std::filesystem::path& vocabulary, const std::filesystem:
 // These two replace engine/runtime_choice.cc.
 int thread_count(const EngineOptions& /*options*/) { return 1; }
 
-std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& options, int context_size, ThreadPool& pool,
-                                      decltype(RuntimeOptions::on_op) on_op) {
+std::unique_ptr<Runtime> make_runtime(Program program, const EngineOptions& options, const Deployment& deployment,
+                                      ThreadPool& pool, decltype(RuntimeOptions::on_op) on_op) {
   const size_t vocabulary = program.logits.width;
   detach_head(program);  // It would be most of the cost of a row.
-  auto real = make_cpu_runtime(std::move(program),
-                               {.sequences = options.slots, .context = context_size, .on_op = std::move(on_op)}, pool);
+  auto real = make_cpu_runtime(
+      std::move(program), {.sequences = options.slots, .context = deployment.memory.context, .on_op = std::move(on_op)},
+      pool);
   return std::make_unique<ScriptedRuntime>(std::move(real), vocabulary, options);
 }
 

@@ -1,14 +1,14 @@
 // engine_acceptance_probe < TASK
-// Decodes greedily with one source of drafts, and prints each reply's text and steps. No clock has a say in the result.
-// TASK is {model, drafter, source, prompts, tokens, depth, shape, window}. With the shape "chain", each step checks the
-// source's favourites to that depth. With "tree", the engine plans the step, as if drafts cost nothing.
+// Decodes greedily with one source of drafts, and prints each reply with its counts. No clock has a say in them.
+// TASK is {model, drafter, source, prompts, tokens, depth, shape, window, cache}. With the shape "chain", each step
+// checks the source's favourites to that depth. With "tree", the engine plans the step, as if drafts cost nothing.
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "backend/cpu/cpu_runtime.h"
 #include "engine/decoder.h"
 #include "engine/sources.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -42,14 +42,15 @@ void decode_with_chains(Runtime& model, Drafter& drafter, Job& job) {
     Branch branch{0, job.context().subspan(read), true, chain, std::span(nodes).first(chain.size())};
     branch.wants_features = true;
     const Logits logits = model.verify({{branch}});
+    job.stats().sources[0].drafted += static_cast<int>(chain.size());
     int accepted = 0;
-    for (Token token = job.emit(logits.row(0)); accepted < std::ssize(chain) && token == chain[accepted];) {
-      token = job.emit(logits.row(++accepted));
+    for (Token token = job.emit(logits[0]); !job.ended() && accepted < std::ssize(chain) && token == chain[accepted];) {
+      token = job.emit(logits[++accepted]);
     }
     model.commit(0, std::span(nodes).subspan(1, accepted));
 
     const int rows = static_cast<int>(branch.certain.size()) + accepted;
-    std::vector<std::span<const float>> features(rows);
+    std::vector<Floats> features(rows);
     for (int row = 0; row < rows; ++row) features[row] = logits.features(row);
     const int known = std::exchange(observed, static_cast<int>(job.context().size()));
     drafter.observe({0, job.context(), known, {}, read += rows, features});
@@ -69,8 +70,12 @@ json run(const json& task) {
   Program program = load_model(file).program;
   SourceLoader loader({.draft_model = task.value("drafter", "")}, file, program, tokenizer);
   ThreadPool pool(1);
-  const auto model = make_cpu_runtime(std::move(program), {1, kContext}, pool);
+  const TestDevices devices;
+  const TensorType cache = tensor_type_from_name(task.value("cache", "f16")).value();
+  const auto model =
+      devices.load(program, {.context = kContext, .key_type = cache, .value_type = cache, .shortlist = 16}, pool);
   DrafterSetting setting{1, kContext, tokenizer.size(), pool};
+  setting.device = devices.last();
   setting.window = task.value("window", setting.window);
   std::vector<Source> chosen;
   for (Source& source : loader.load(setting)) {
@@ -83,11 +88,14 @@ json run(const json& task) {
 
   json replies;
   for (Slot slot; const auto& prompt : task["prompts"].get<std::vector<std::string>>()) {
-    Request request{tokenizer.encode(prompt, {}), {.temperature = 0}, task["tokens"].get<int>()};
+    Request request{tokenizer.encode(prompt, {}), {.temperature = 0, .ignore_eos = true}, task["tokens"].get<int>()};
     slot.job = std::make_unique<Job>(std::move(request), tokenizer, Job::Limits{kContext, task["depth"]},
                                      std::vector<SourceStats>(1));
     task["shape"] == "tree" ? decode_with_trees(decoder, slot) : decode_with_chains(*model, drafter, *slot.job);
-    replies.push_back({{"text", tokenizer.decode(slot.job->context())}, {"steps", slot.job->stats().steps}});
+    replies.push_back({{"text", tokenizer.decode(slot.job->context())},
+                       {"tokens", slot.job->context()},
+                       {"steps", slot.job->stats().steps},
+                       {"drafted", slot.job->stats().sources[0].drafted}});
   }
   return replies;
 }
@@ -96,7 +104,9 @@ json run(const json& task) {
 }  // namespace gallop
 
 int main() try {
-  std::cout << gallop::run(nlohmann::json::parse(std::cin)) << '\n';
+  std::cout
+      << gallop::run(nlohmann::json::parse(std::cin)).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)
+      << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "backend/cpu/cpu_runtime.h"
 #include "engine/sources.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -84,7 +84,7 @@ class Rehearsal {
 
   void report(int index, std::span<const Token> context, const Logits& logits, int rows) {
     Sequence& sequence = sequences_[index];
-    std::vector<std::span<const float>> features(rows);
+    std::vector<Floats> features(rows);
     for (int row = 0; row < rows; ++row) features[row] = logits.features(row);
     const int known = std::exchange(sequence.observed, static_cast<int>(context.size()));
     drafter_.observe(
@@ -105,9 +105,11 @@ json run(const char* model, const char* drafter, const json& script) {
   SourceLoader loader(options, file, program, tokenizer);
   const int sequences = static_cast<int>(script.size());
   ThreadPool pool(default_thread_count());
-  const auto runtime =
-      make_cpu_runtime(std::move(program), {sequences, kContext, TensorType::kF32, TensorType::kF32}, pool);
-  const std::vector<Source> sources = loader.load({sequences, kContext, tokenizer.size(), pool});
+  const TestDevices devices;
+  const auto runtime = devices.load(program, {sequences, kContext, TensorType::kF32, TensorType::kF32}, pool);
+  DrafterSetting setting{sequences, kContext, tokenizer.size(), pool};
+  setting.device = devices.last();
+  const std::vector<Source> sources = loader.load(setting);
   const auto trained = std::ranges::find_if(sources, [](const Source& each) { return each.drafter->reads_features(); });
   if (trained == sources.end()) fail("there is no trained drafter");
 

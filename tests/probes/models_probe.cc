@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "backend/cpu/cpu_runtime.h"
-#include "backend/ggml/ggml_runtime.h"
 #include "models/model.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -21,7 +21,8 @@ void write_logits(Runtime& runtime, std::span<const Token> tokens, std::ostream&
     const std::span drafts = chunk.subspan(1);
     const Logits logits =
         runtime.verify({{Branch{0, chunk.first(1), true, drafts, std::span(nodes).first(drafts.size())}}});
-    out.write(reinterpret_cast<const char*>(logits.data), chunk.size() * logits.vocabulary * sizeof(float));
+    out.write(reinterpret_cast<const char*>(logits.values.on_host().data()),
+              chunk.size() * logits.vocabulary * sizeof(float));
     runtime.commit(0, std::span(nodes).subspan(1, drafts.size()));
   }
 }
@@ -33,7 +34,7 @@ void run(const char* model, std::string_view backend, const char* cache, const c
   const RuntimeOptions options{.context = static_cast<int>(tokens.size()), .key_type = type, .value_type = type};
   ThreadPool pool(default_thread_count());
   const auto runtime = backend == "cpu" ? make_cpu_runtime(load_model(file).program, options, pool)
-                                        : make_ggml_runtime(load_model(file).program, options, "CPU", 1);
+                                        : TestDevices("CPU").load(load_model(file).program, options, pool);
   std::ofstream out(output, std::ios::binary);
   write_logits(*runtime, tokens, out);
 }

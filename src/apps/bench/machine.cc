@@ -75,11 +75,15 @@ void measure_ceilings(ThreadPool& pool, Report& report) {
 
 void measure_passes(const BenchOptions& options, ThreadPool& pool, Report& report) {
   const Gguf file(options.serve.engine.model);
-  Program program = load_model(file, options.serve.engine.rope).program;
-  const int vocabulary = program.logits.width;
+  Model model = load_model(file, options.serve.engine.rope);
+  const int vocabulary = model.program.logits.width;
   std::map<std::string, double> parts;  // Milliseconds, in the latest pass.
-  const int context = options.prompt_tokens + kRepeats * static_cast<int>(kWidths.size());
-  const auto runtime = make_runtime(std::move(program), options.serve.engine, context, pool,
+  EngineOptions engine = options.serve.engine;
+  engine.context_size = options.prompt_tokens + kRepeats * static_cast<int>(kWidths.size());
+  engine.draft_sources.reset();
+  engine.max_draft = kWidths.back();
+  const Deployment deployment = deploy(engine, model);
+  const auto runtime = make_runtime(std::move(model.program), engine, deployment, pool,
                                     [&](const Op& op, double ms) { parts[part_of_model(op, vocabulary)] += ms; });
   std::mt19937 random(1);
   std::vector<Token> tokens(kMaxPassRows);

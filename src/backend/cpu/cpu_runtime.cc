@@ -15,25 +15,16 @@ namespace {
 
 bool is_recurrent(const Op& op) { return std::holds_alternative<DeltaNet>(op); }
 
-// From there on, a row matters only if it has logits.
-int start_of_tail(const Program& program, bool with_features) {
-  const auto needs_every_row = [&](const Op& op) {
-    if (const auto* join = std::get_if<Join>(&op)) return with_features && join->out.id == program.features->id;
-    return !std::holds_alternative<Project>(op) && !std::holds_alternative<Experts>(op);
-  };
-  return static_cast<int>(std::ranges::find_last_if(program.ops, needs_every_row).begin() - program.ops.begin()) + 1;
-}
-
-class CpuRuntime final : public Runtime {
+class CpuRuntime final : public PartialRuntime {
  public:
-  CpuRuntime(Program program, const RuntimeOptions& options, ThreadPool& pool)
+  CpuRuntime(Program program, const std::vector<bool>& chosen, const RuntimeOptions& options, ThreadPool& pool)
       : program_(std::move(program)),
         tail_(start_of_tail(program_, false)),
         tail_with_features_(start_of_tail(program_, program_.features.has_value())),
         on_op_(options.on_op),
         workspace_(pool),
         buffers_(program_),
-        steps_(make_steps(options)),
+        steps_(make_steps(chosen, options)),
         memory_{std::format("cpu {} {} {}", kernels::instruction_set(), type_info(options.key_type).name,
                             type_info(options.value_type).name),
                 BlockPool(layout_.page_bytes()), BlockPool(layout_.state_floats * sizeof(float))},
@@ -52,24 +43,35 @@ class CpuRuntime final : public Runtime {
   }
 
   Logits verify(std::span<const Branch> branches) override {
-    const Pass& pass = sequences_.begin(branches);
-    rope_.forget();
-    Logits result{buffers_.rows()[program_.logits.id].data, static_cast<size_t>(program_.logits.width)};
+    begin(branches);
+    const Pass& pass = sequences_.pass();
     const int reading = program_.reading_ops;
     if (reading > 0 && pass.rows_with_logits.empty()) {
-      run(0, reading, pass, pass.tokens.size());
-      return result;
+      run_steps(0, reading, pass.tokens.size(), true);
+      return {};
     }
     const bool with_features = program_.features && std::ranges::any_of(branches, &Branch::wants_features);
     const int tail = with_features ? tail_with_features_ : tail_;
-    run(reading, tail, pass, pass.tokens.size());
-    buffers_.compact(tail, pass.rows_with_logits);
-    run(tail, static_cast<int>(steps_.size()), pass, pass.rows_with_logits.size());
+    run_steps(reading, tail, pass.tokens.size(), true);
+    keep_rows(tail, pass.rows_with_logits);
+    run_steps(tail, static_cast<int>(steps_.size()), pass.rows_with_logits.size(), true);
+    Logits result{whole_rows(program_.logits, pass.rows_with_logits.size()), size_t{1} * program_.logits.width};
     if (with_features) {
-      result.feature_data = buffers_.rows()[program_.features->id].data;
+      result.feature_values = whole_rows(*program_.features, pass.tokens.size());
       result.feature_width = program_.features->width;
     }
     return result;
+  }
+
+  void begin(std::span<const Branch> branches) override {
+    sequences_.begin(branches);
+    rope_.forget();
+  }
+
+  void run(int first, int end, size_t rows) override { run_steps(first, end, rows, false); }
+  void keep_rows(int next_op, std::span<const int> kept) override { buffers_.compact(next_op, kept); }
+  std::span<float> row(Value value, int index) override {
+    return {buffers_.rows()[value.id][index], size_t{1} * value.width};
   }
 
   void commit(int sequence, std::span<const int> path) override { sequences_.commit(sequence, path); }
@@ -85,13 +87,14 @@ class CpuRuntime final : public Runtime {
   void restore(int sequence, const Snapshot& snapshot) override { sequences_.restore(sequence, snapshot); }
 
  private:
-  std::vector<std::unique_ptr<Step>> make_steps(const RuntimeOptions& options) {
+  std::vector<std::unique_ptr<Step>> make_steps(const std::vector<bool>& chosen, const RuntimeOptions& options) {
     std::vector<std::unique_ptr<Step>> steps;
     steps.reserve(program_.ops.size());
     std::deque<const Cache*> remembered;
     const StepContext context{weights_, options, layout_, remembered};
     for (const Op& op : program_.ops) {
-      steps.push_back(std::visit([&](const auto& each) { return make_step(each, context); }, op));
+      const auto make = [&](const auto& each) { return make_step(each, context); };
+      steps.push_back(chosen[steps.size()] ? std::visit(make, op) : nullptr);
     }
     return steps;
   }
@@ -102,13 +105,21 @@ class CpuRuntime final : public Runtime {
     if (pass.lanes.front().accepted.empty()) return;
     for (const Cache& cache : layout_.caches) cache.store(pass, {}, {}, rope_, workspace_.pool);
     for (const auto [op, step] : std::views::zip(program_.ops, steps_)) {
-      if (is_recurrent(op)) step->run({pass, 0, buffers_.rows(), workspace_, rope_});
+      if (step && is_recurrent(op)) step->run({pass, 0, buffers_.rows(), workspace_, rope_});
     }
   }
 
-  void run(int first, int end, const Pass& pass, size_t rows) {
+  // The rows of a result lie back to back.
+  std::span<const float> whole_rows(Value result, size_t rows) { return {row(result, 0).data(), rows * result.width}; }
+
+  void run_steps(int first, int end, size_t rows, bool only_logits_follow) {
     for (int step = first; step < end && rows > 0; ++step) {
-      const Frame frame{pass, static_cast<int>(rows), buffers_.rows(), workspace_, rope_, step == end - 1};
+      const Frame frame{sequences_.pass(),
+                        static_cast<int>(rows),
+                        buffers_.rows(),
+                        workspace_,
+                        rope_,
+                        only_logits_follow && step == end - 1};
       const Stopwatch stopwatch;
       steps_[step]->run(frame);
       if (on_op_) on_op_(program_.ops[step], stopwatch.elapsed_ms());
@@ -132,7 +143,13 @@ class CpuRuntime final : public Runtime {
 }  // namespace cpu
 
 std::unique_ptr<Runtime> make_cpu_runtime(Program program, const RuntimeOptions& options, ThreadPool& pool) {
-  return std::make_unique<cpu::CpuRuntime>(std::move(program), options, pool);
+  const std::vector<bool> all(program.ops.size(), true);
+  return make_partial_cpu_runtime(std::move(program), all, options, pool);
+}
+
+std::unique_ptr<PartialRuntime> make_partial_cpu_runtime(Program program, const std::vector<bool>& chosen,
+                                                         const RuntimeOptions& options, ThreadPool& pool) {
+  return std::make_unique<cpu::CpuRuntime>(std::move(program), chosen, options, pool);
 }
 
 }  // namespace gallop

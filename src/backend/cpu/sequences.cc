@@ -56,7 +56,7 @@ void Sequences::add_lane(const Branch& branch) {
   sequence.accepted.clear();
   const int certain = sequence.length - start;
   pass_.lanes.push_back({branch.sequence, first_row, start, certain, branch.old_drafts,
-                         std::max(0, certain - (branch.wants_logits ? 1 : 0)), branch.inputs, branch.parents,
+                         std::max(0, certain - (branch.wants_logits ? 1 : 0)), branch.inputs.on_host(), branch.parents,
                          sequence.lineages, sequence.accepted_before_pass, sequence.pages,
                          sequence.state.data<float>()});
 }

@@ -50,6 +50,7 @@ class Sequences {
 
   // Counts the certain tokens as committed. Throws an Error, and changes nothing, if they do not fit in the context.
   const Pass& begin(std::span<const Branch> branches);
+  const Pass& pass() const { return pass_; }
   void commit(int sequence, std::span<const int> path);
   int truncate(int sequence, int length);
 

@@ -1,55 +1,73 @@
 #include "backend/ggml/device.h"
 
-#include <mutex>
-#include <string>
+#include <array>
 
-#include "backend/ggml/ggml_runtime.h"
+#include "backend/ggml/versions.h"
 #include "base/error.h"
-#include "base/installation.h"
-#include "base/log.h"
 #include "base/text.h"
 
 namespace gallop::ggml {
 namespace {
 
-void forward_log(ggml_log_level level, const char* text, void* /*user*/) {
-  std::string_view line = text;
-  if (line.ends_with('\n')) line.remove_suffix(1);
-  const bool serious = level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR;
-  log::write(serious ? log::Level::kWarning : log::Level::kDebug, line);
-}
+class OwnFloats final : public TensorFloats {
+ public:
+  OwnFloats(DevicePtr device, size_t floats)
+      : device_(std::move(device)), store_(*device_, GGML_BACKEND_BUFFER_USAGE_ANY, 1) {
+    point_at(store_.add(GGML_TYPE_F32, std::array{static_cast<int64_t>(floats)}));
+    store_.allocate();
+  }
 
-void load_backends() {
-  ggml_log_set(forward_log, nullptr);
-  // Given no folder, ggml would also run libraries that it finds in the working directory.
-  ggml_backend_load_all_from_path(library_folder(ggml_version()).string().c_str());
-}
-
-std::string device_names() {
-  std::vector<std::string_view> names(ggml_backend_dev_count());
-  for (size_t i = 0; i < names.size(); ++i) names[i] = ggml_backend_dev_name(ggml_backend_dev_get(i));
-  return join(names, ", ");
-}
+ private:
+  DevicePtr device_;
+  TensorStore store_;
+};
 
 }  // namespace
 
-ggml_backend_ptr open_device(std::string_view name, int threads) {
-  static std::once_flag loaded;
-  std::call_once(loaded, load_backends);
-  ggml_backend_dev_t device = ggml_backend_dev_by_name(std::string(name).c_str());
-  if (device == nullptr) fail("ggml has no device \"{}\"; it has {}", name, device_names());
-  ggml_backend_ptr backend(ggml_backend_dev_init(device, nullptr));
-  if (!backend) fail("ggml could not start the device {}", name);
-  // Only devices that compute on the host have threads to set.
-  if (void* set =
-          ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), "ggml_backend_set_n_threads")) {
-    reinterpret_cast<ggml_backend_set_n_threads_t>(set)(backend.get(), threads);
-  }
-  return backend;
-}
-
 ggml_context_ptr make_context(size_t tensors, size_t other_bytes) {
   return ggml_context_ptr(ggml_init({.mem_size = tensors * ggml_tensor_overhead() + other_bytes, .no_alloc = true}));
+}
+
+Graph::Graph(size_t most_tensors)
+    : context(make_context(most_tensors, ggml_graph_overhead_custom(most_tensors, false))),
+      nodes(ggml_new_graph_custom(context.get(), most_tensors, false)) {
+  give_identity(nodes);
+}
+
+std::string Device::objection(const Graph& graph) const {
+  for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph.nodes), ggml_graph_n_nodes(graph.nodes))) {
+    if (ggml_backend_supports_op(backend(), node)) continue;
+    std::vector<std::string_view> types;
+    for (const ggml_tensor* source : node->src) {
+      if (source != nullptr) types.emplace_back(ggml_type_name(source->type));
+    }
+    return std::format("{} has no {} for {}", name(), ggml_op_desc(node), join(types, ", "));
+  }
+  return {};
+}
+
+void Device::run(const Graph& graph) const {
+  if (ggml_graph_n_nodes(graph.nodes) == 0) return;
+  const ggml_status status = ggml_backend_graph_compute(backend(), graph.nodes);
+  if (status != GGML_STATUS_SUCCESS) fail("the device {} failed: {}", name(), ggml_status_to_string(status));
+}
+
+Arena::Arena(const Device& device)
+    : device_(device), allocator_(ggml_gallocr_new(ggml_backend_get_default_buffer_type(device.backend()))) {}
+
+bool Arena::reserve(const Graph& graph) {
+  if (ggml_graph_n_nodes(graph.nodes) == 0) return false;
+  const size_t before = bytes();
+  if (!ggml_gallocr_reserve(allocator_.get(), graph.nodes))
+    fail("the device {} has no room for a pass", device_.name());
+  return bytes() != before;
+}
+
+void Arena::place(const Graph& graph) {
+  if (ggml_graph_n_nodes(graph.nodes) == 0) return;
+  if (reserve(graph) || !ggml_gallocr_alloc_graph(allocator_.get(), graph.nodes)) {
+    fail("the device {} could not lay out a pass", device_.name());
+  }
 }
 
 ggml_tensor* TensorStore::add(ggml_type type, std::span<const int64_t> shape, Fill fill) {
@@ -58,13 +76,17 @@ ggml_tensor* TensorStore::add(ggml_type type, std::span<const int64_t> shape, Fi
   return tensor;
 }
 
+ggml_tensor* TensorStore::add_zeros(ggml_type type, int64_t width, int64_t rows) {
+  return add(type, std::array{width, rows}, [rows](ggml_tensor* tensor) { clear_rows(tensor, 0, rows); });
+}
+
 void TensorStore::allocate() {
   if (unallocated_.empty()) return;
-  ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors(context_.get(), backend_));
+  ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors(context_.get(), device_.backend()));
   if (!buffer) {
     size_t wanted = 0;
     for (const auto& [tensor, fill] : unallocated_) wanted += ggml_nbytes(tensor);
-    fail("the device {} has no room for {}", ggml_backend_name(backend_), format_bytes(wanted));
+    fail("the device {} has no room for {}", device_.name(), format_bytes(wanted));
   }
   ggml_backend_buffer_set_usage(buffer.get(), usage_);
   buffers_.push_back(std::move(buffer));
@@ -79,16 +101,27 @@ size_t TensorStore::bytes() const {
   return total;
 }
 
+std::span<const float> TensorFloats::fetch(size_t first, size_t count) const {
+  if (ggml_nbytes(tensor_) > mirror_bytes_) mirror_ = Memory(mirror_bytes_ = ggml_nbytes(tensor_));
+  const std::span copy(mirror_.data<float>() + first, count);
+  ggml_backend_tensor_get(tensor_, copy.data(), first * sizeof(float), copy.size_bytes());
+  return copy;
+}
+
+void TensorFloats::write(size_t first, const Floats& from) {
+  const auto* source = dynamic_cast<const TensorFloats*>(from.store());
+  if (source == nullptr || from.empty()) return upload(tensor_, from.on_host(), first * sizeof(float));
+  ggml_reset(views_.get());
+  const auto view = [&](ggml_tensor* whole, size_t offset) {
+    ggml_tensor* part = ggml_view_1d(views_.get(), whole, static_cast<int64_t>(from.size()), offset * sizeof(float));
+    ggml_backend_view_init(part);
+    return part;
+  };
+  ggml_backend_tensor_copy(view(source->tensor_, from.offset()), view(tensor_, first));
+}
+
 }  // namespace gallop::ggml
 
-std::vector<std::string> gallop::describe_ggml_devices() {
-  ggml::load_backends();
-  std::vector<std::string> lines;
-  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
-    ggml_backend_dev_props device{};
-    ggml_backend_dev_get_props(ggml_backend_dev_get(i), &device);
-    lines.push_back(std::format("{}: {} ({} MiB, {} MiB free)", device.name, device.description,
-                                device.memory_total >> 20, device.memory_free >> 20));
-  }
-  return lines;
+std::unique_ptr<gallop::FloatStore> gallop::make_float_store(const DevicePtr& device, size_t floats) {
+  return std::make_unique<ggml::OwnFloats>(device, floats);
 }

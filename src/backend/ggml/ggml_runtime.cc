@@ -1,196 +1,344 @@
 #include "backend/ggml/ggml_runtime.h"
 
 #include <algorithm>
-#include <array>
+#include <deque>
 #include <map>
+#include <optional>
 #include <ranges>
+#include <set>
 
-#include "backend/ggml/graph.h"
-#include "base/error.h"
+#include "backend/cpu/cpu_runtime.h"
+#include "backend/ggml/recurrence.h"
+#include "backend/ggml/results.h"
+#include "backend/ggml/share.h"
+#include "backend/ggml/snapshots.h"
+#include "backend/ggml/stages.h"
 #include "base/text.h"
 
-namespace gallop {
-namespace ggml {
+namespace gallop::ggml {
 namespace {
 
-constexpr size_t kMaxGraphs = 64;
+constexpr size_t kMostPlans = 96;
 
-Layout make_layout(const Program& program, const RuntimeOptions& options) {
-  Layout layout{options.sequences, options.context};
-  for (const Op& op : program.ops) {
-    const auto* delta_net = std::get_if<DeltaNet>(&op);
-    if (delta_net == nullptr) continue;
-    const int history = delta_net->params.taps - 1;
-    if (layout.recurrent && history != layout.history) fail("on ggml, all convolutions must have the same length");
-    layout.recurrent = true;
-    layout.history = history;
-  }
-  return layout;
+std::vector<bool> ops_in(const Placement& placement, const DevicePtr& place) {
+  return {std::from_range, placement | std::views::transform([&](const DevicePtr& each) { return each == place; })};
 }
 
-// A pass that reaches every op, with a token and a draft.
-Pass trial_pass(Layout layout) {
-  constexpr std::array<Token, 1> kToken = {0};
-  constexpr std::array kParent = {-1};
-  layout.context = 1;
-  return Sequences(layout).plan({{Branch{0, kToken, true, kToken, kParent}}});
-}
-
-SharedBlock download(const BlockPool& pool, std::span<const State::Extent> extents) {
-  SharedBlock block = pool.take();
-  for (const auto& [tensor, in_tensor, in_block, bytes] : extents) {
-    ggml_backend_tensor_get(tensor, block.get() + in_block, in_tensor, bytes);
+std::string stateful_ops_on_host(const Program& program, const Placement& placement) {
+  std::vector<std::string> numbers;
+  for (size_t op = 0; op < placement.size(); ++op) {
+    if (!placement[op] && has_state(program.ops[op])) numbers.push_back(std::to_string(op));
   }
-  return block;
-}
-
-void upload_block(const SharedBlock& block, std::span<const State::Extent> extents) {
-  for (const auto& [tensor, in_tensor, in_block, bytes] : extents) {
-    ggml_backend_tensor_set(tensor, block.get() + in_block, in_tensor, bytes);
-  }
+  return join(numbers, ",");
 }
 
 class GgmlRuntime final : public Runtime {
  public:
-  GgmlRuntime(Program program, const RuntimeOptions& options, ggml_backend_ptr backend)
+  GgmlRuntime(Program program, const Placement& placement, const RuntimeOptions& options, ThreadPool& pool,
+              std::vector<std::string> notes)
       : program_(std::move(program)),
-        layout_(make_layout(program_, options)),
-        backend_(std::move(backend)),
-        weights_(backend_.get(), kTensorsPerOp * program_.ops.size()),
-        state_(backend_.get(), 2 * program_.ops.size(), layout_, options),
+        placement_(placement),
+        notes_(std::move(notes)),
+        stages_(program_, placement),
+        layout_(make_layout(program_, placement, options)),
+        state_(layout_, options),
         sequences_(layout_),
-        mirrors_(options.sequences),
-        allocator_(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get()))) {
-    graph_for(trial_pass(layout_));  // Loads the weights, and finds out now what the device cannot do.
-    memory_ = {std::format("ggml {} {}", type_info(options.key_type).name, type_info(options.value_type).name),
-               BlockPool(state_.page_bytes()), BlockPool(state_.state_bytes())};
+        host_(make_partial_cpu_runtime(program_, ops_in(placement, nullptr), options, pool)) {
+    for (const auto [op, device] : std::views::zip(program_.ops, placement)) {
+      if (device) state_.add(op, shares_.try_emplace(device, device, layout_, placement.size()).first->second.store);
+    }
+    add_ports();
+    if (const DevicePtr& last = stages_.writing(program_.logits).device) {
+      results_.emplace(*last, program_.logits.width, options.shortlist);
+    }
+    // Lowering finds the weights, and the widest passes show now whether the devices have room.
+    std::vector<Plan> widest;
+    for (const Pass& pass : trial_passes(program_, layout_)) widest.push_back(lower(pass));
+    for (auto& [device, share] : shares_) {
+      share.weights.allocate(pool);
+      share.store.allocate();
+    }
+    for (const Plan& plan : widest) reserve(plan);
+    snapshots_.emplace(state_, sequences_, *host_, options, stateful_ops_on_host(program_, placement));
   }
 
   bool takes_forks() const override { return !layout_.recurrent; }
 
   std::vector<std::string> describe() const override {
-    ggml_backend_dev_t device = ggml_backend_get_device(backend_.get());
-    std::vector<std::string> lines = {
-        std::format("ggml {} on {} ({})", ggml_version(), ggml_backend_dev_name(device),
-                    ggml_backend_dev_description(device)),
-        std::format("weights {}, cache and state {}", format_bytes(weights_.bytes()), format_bytes(state_.bytes())),
-    };
-    lines.append_range(weights_.conversions());
+    std::vector<std::string> lines;
+    std::set<std::string> conversions;
+    std::set<DevicePtr> told;
+    for (const DevicePtr& device : placement_) {
+      if (!device || !told.insert(device).second) continue;
+      const Share& share = shares_.at(device);
+      lines.push_back(std::format("{}, through ggml {}: {}; weights {}, cache and state {}, buffers {}", device->name(),
+                                  ggml_version(), describe_ops(program_, ops_in(placement_, device)),
+                                  format_bytes(share.weights.bytes()), format_bytes(share.store.bytes()),
+                                  format_bytes(share.arena.bytes())));
+      conversions.insert_range(share.weights.conversions());
+    }
+    if (const std::string ops = describe_ops(program_, ops_in(placement_, nullptr)); !ops.empty()) {
+      lines.push_back(std::format("{}: {}", join(host_->describe(), "; "), ops));
+    }
+    lines.append_range(conversions);
+    lines.append_range(notes_);
     if (layout_.recurrent) lines.emplace_back("ggml's recurrent layers verify chains of drafts, not trees");
     return lines;
   }
 
   Logits verify(std::span<const Branch> branches) override {
-    const size_t vocabulary = program_.logits.width;
-    if (branches.empty()) return {nullptr, vocabulary};
+    const auto has_rows = [](const Branch& each) { return !each.certain.empty() || !each.drafts.empty(); };
+    if (std::ranges::none_of(branches, has_rows)) return {};
+    if (std::exchange(tainted_, false)) wipe_leftovers();
     const Pass pass = sequences_.plan(branches);
-    if (pass.lists[Pass::kTokens].empty()) return {nullptr, vocabulary};
-    const Graph& graph = graph_for(pass);
-    run(graph, pass);
-    logits_.resize(pass.outputs * vocabulary);
-    if (graph.logits) ggml_backend_tensor_get(graph.logits, logits_.data(), 0, logits_.size() * sizeof(float));
-    if (!graph.features || std::ranges::none_of(branches, &Branch::wants_features)) return {logits_.data(), vocabulary};
-    features_.resize(ggml_nelements(graph.features));
-    ggml_backend_tensor_get(graph.features, features_.data(), 0, ggml_nbytes(graph.features));
-    return {logits_.data(), vocabulary, features_.data(), static_cast<size_t>(program_.features->width)};
+    begin_on_host(branches);
+    const Plan& plan = prepare(pass);
+    const std::span outputs = std::span(pass.lists[Pass::kOutputs]).first(pass.outputs);
+    for (const auto [stage, graph] : std::views::zip(stages_.all(), plan.graphs)) {
+      if (stage.first == stages_.tail()) host_->keep_rows(static_cast<int>(stage.first), outputs);
+      if (runs(stage, pass)) run(stage, graph, pass, branches);
+    }
+    if (stages_.tail() == program_.ops.size()) host_->keep_rows(static_cast<int>(stages_.tail()), outputs);
+
+    Logits logits = plan.results.logits != nullptr
+                        ? results_->read(plan.results, pass.outputs)
+                        : Logits{on_host(program_.logits, pass.outputs), size_t{1} * program_.logits.width};
+    tainted_ = std::ranges::any_of(logits.shortlists, [](Candidate each) { return std::isnan(each.logit); });
+    if (program_.features && std::ranges::any_of(branches, &Branch::wants_features)) {
+      const DevicePtr& device = stages_.writing(*program_.features).device;
+      logits.feature_values =
+          device ? in_port(device, *program_.features, pass.rows) : on_host(*program_.features, pass.rows);
+      logits.feature_width = program_.features->width;
+    }
+    return logits;
   }
 
-  void commit(int sequence, std::span<const int> path) override { sequences_.commit(sequence, path); }
+  void commit(int sequence, std::span<const int> path) override {
+    sequences_.commit(sequence, path);
+    host_->commit(sequence, path);
+  }
 
   int truncate(int sequence, int length) override {
-    const int remaining = sequences_.truncate(sequence, length);
+    const int remaining = host_->truncate(sequence, sequences_.truncate(sequence, length));
+    sequences_.truncate(sequence, remaining);
     if (remaining == 0) state_.clear(sequence);
-    keep_mirrors(sequence, remaining);
+    snapshots_->truncate(sequence, remaining);
     return remaining;
   }
 
-  const SnapshotMemory& memory() const override { return memory_; }
+  const SnapshotMemory& memory() const override { return snapshots_->memory(); }
 
   Snapshot save(int sequence) override {
-    const std::span cells = sequences_.settled(sequence);
-    std::vector<SharedBlock>& pages = mirrors_[sequence];
-    for (const std::span page : cells | std::views::chunk(kPageTokens) | std::views::drop(pages.size())) {
-      pages.push_back(download(memory_.pages, state_.page_extents(page)));
+    if (sequences_.awaits_replay(sequence)) {
+      const Plan& plan = prepare(sequences_.plan({{Branch{sequence}}}));
+      for (const auto [stage, graph] : std::views::zip(stages_.all(), plan.graphs)) {
+        if (graph) stage.device->run(*graph);
+      }
     }
-    Snapshot snapshot{static_cast<int>(cells.size()), pages};
-    if (layout_.recurrent) snapshot.state = download(memory_.states, state_.state_extents(sequence));
-    keep_mirrors(sequence, snapshot.length);
-    return snapshot;
+    return snapshots_->save(sequence);
   }
 
-  void restore(int sequence, const Snapshot& snapshot) override {
-    keep_mirrors(sequence, snapshot.length);
-    const auto held = std::ranges::mismatch(mirrors_[sequence], snapshot.pages).in2 - snapshot.pages.begin();
-    sequences_.refill(sequence, static_cast<int>(held) * kPageTokens, snapshot.length);
-    const std::span cells = sequences_.settled(sequence);
-    if (!cells.empty()) state_.reach(std::ranges::max(cells) + 1);
-    const auto pages = std::views::zip(snapshot.pages, cells | std::views::chunk(kPageTokens));
-    for (const auto [block, page] : pages | std::views::drop(held)) upload_block(block, state_.page_extents(page));
-    if (snapshot.state) upload_block(snapshot.state, state_.state_extents(sequence));
-    mirrors_[sequence] = snapshot.pages;
-    keep_mirrors(sequence, snapshot.length);
-  }
+  void restore(int sequence, const Snapshot& snapshot) override { snapshots_->restore(sequence, snapshot); }
 
  private:
-  void keep_mirrors(int sequence, int length) {
-    mirrors_[sequence].resize(std::min<size_t>(mirrors_[sequence].size(), length / kPageTokens));
-  }
+  // The program, lowered for the passes of one shape.
+  struct Plan {
+    std::vector<std::optional<Graph>> graphs;  // For each stage.
+    Results::Nodes results;
+    int64_t last_use = 0;
+  };
 
-  // All graphs work in one buffer, so when it has to grow, the older ones are left pointing at nothing.
-  const Graph& graph_for(const Pass& pass) {
-    if (const auto found = graphs_.find(pass.shape()); found != graphs_.end()) return found->second;
-    Graph graph = lower(program_, pass, weights_, state_);
-    check_supported(graph);
-    weights_.allocate();
-    state_.allocate();
-    const size_t before = ggml_gallocr_get_buffer_size(allocator_.get(), 0);
-    const bool placed =
-        ggml_gallocr_reserve(allocator_.get(), graph.nodes) && ggml_gallocr_alloc_graph(allocator_.get(), graph.nodes);
-    if (ggml_gallocr_get_buffer_size(allocator_.get(), 0) != before || graphs_.size() == kMaxGraphs) graphs_.clear();
-    if (!placed) fail("the device {} has no room for a pass of {} rows", name(), pass.lists[Pass::kTokens].size());
-    return graphs_.emplace(pass.shape(), std::move(graph)).first->second;
-  }
-
-  void check_supported(const Graph& graph) const {
-    for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph.nodes), ggml_graph_n_nodes(graph.nodes))) {
-      if (ggml_backend_supports_op(backend_.get(), node)) continue;
-      fail("the device {} cannot run {} on {} ({})", name(), ggml_op_desc(node), node->src[0]->name,
-           ggml_type_name(node->src[0]->type));
+  void add_ports() {
+    for (size_t index = 0; const Stage& stage : stages_.all()) {
+      for (const auto& [value, readers, last_stage] : stage.handovers) {
+        if (stage.device) shares_.at(stage.device).add_port(value, index, last_stage);
+        for (const DevicePtr& reader : readers) {
+          if (reader) shares_.at(reader).add_port(value, index, last_stage);
+        }
+      }
+      for (const Op& op : ops_of(stage)) {
+        const auto* receive = std::get_if<Receive>(&op);
+        if (receive != nullptr && stage.device) shares_.at(stage.device).add_port(receive->out, index, index);
+      }
+      ++index;
     }
   }
 
-  void run(const Graph& graph, const Pass& pass) {
+  std::span<const Op> ops_of(const Stage& stage) const {
+    return std::span(program_.ops).subspan(stage.first, stage.end - stage.first);
+  }
+
+  bool runs(const Stage& stage, const Pass& pass) const {
+    const size_t reading = program_.reading_ops;
+    return pass.outputs > 0 ? stage.first >= reading : stage.first < (reading > 0 ? reading : stages_.tail());
+  }
+
+  Plan lower(const Pass& pass) {
+    Plan plan;
+    for (const Stage& stage : stages_.all()) {
+      std::optional<Graph>& graph = plan.graphs.emplace_back();
+      if (!stage.device || !runs(stage, pass)) continue;
+      Share& share = shares_.at(stage.device);
+      Builder builder(graph.emplace(most_tensors(stage.end - stage.first)), share.weights);
+      PassNodes inputs(share.inputs, pass, builder);
+      if (pass.rows > 0) {
+        lower_ops(stage, builder, inputs, plan.results);
+        continue;
+      }
+      for (const Op& op : ops_of(stage)) {
+        if (const auto* net = std::get_if<DeltaNet>(&op))
+          recur(builder, inputs, *net, state_.recurrence(*net), nullptr);
+      }
+    }
+    return plan;
+  }
+
+  void lower_ops(const Stage& stage, Builder& builder, PassNodes& inputs, Results::Nodes& results) {
+    const Pass& pass = inputs.pass;
+    const auto port = [&](Value value) {
+      Node whole = shares_.at(stage.device).port(value).tensor();
+      const auto& rows = pass.lists[stages_.is_narrow(value) ? Pass::kOutputs : Pass::kCells];
+      return ggml_view_2d(builder.context, whole, value.width, std::ssize(rows), whole->nb[1], 0);
+    };
+    Lowering lowering(program_, builder, inputs, state_, port);
+    std::set<int> narrowed;
+    const auto narrow = [&](Value value) {
+      if (!stages_.is_narrow(value) && narrowed.insert(value.id).second) lowering.narrow(value);
+    };
+    for (size_t op = stage.first; op < stage.end && (op < stages_.tail() || pass.outputs > 0); ++op) {
+      const auto [read, written] = operands_of(program_.ops[op]);
+      if (op >= stages_.tail()) std::ranges::for_each(read, narrow);
+      lowering.lower(op);
+      for (const Handover& each : stage.handovers) {
+        if (!std::ranges::contains(written, each.value.id, &Value::id)) continue;
+        if (!std::holds_alternative<Receive>(program_.ops[op]))
+          builder.store(lowering.value(each.value), port(each.value));
+      }
+    }
+    if (pass.outputs == 0 || &stage != &stages_.writing(program_.logits)) return;
+    narrow(program_.logits);
+    results = results_->add(builder, lowering.value(program_.logits));
+  }
+
+  void reserve(const Plan& plan) {
+    auto known = std::exchange(plans_, {});
+    bool moved = false;
+    for (const auto [stage, graph] : std::views::zip(stages_.all(), plan.graphs)) {
+      if (graph && shares_.at(stage.device).arena.reserve(*graph)) moved = true;
+    }
+    if (!moved) plans_ = std::move(known);
+  }
+
+  // Sends the devices a pass's inputs, and returns its graphs.
+  const Plan& prepare(const Pass& pass) {
+    pass.pack(packed_);
+    for (const auto& [device, share] : shares_) share.inputs.send(pass, packed_);
     state_.reach(pass.cells);
-    for (int list = 0; list < Pass::kLists; ++list) {
-      if (graph.lists[list]->buffer) upload<int32_t>(graph.lists[list], pass.lists[list]);
+    auto found = plans_.find(pass.shape());
+    if (found == plans_.end()) {
+      Plan plan = lower(pass);
+      reserve(plan);
+      for (const auto [stage, graph] : std::views::zip(stages_.all(), plan.graphs)) {
+        if (graph) shares_.at(stage.device).arena.place(*graph);
+      }
+      if (plans_.size() == kMostPlans) {
+        plans_.erase(std::ranges::min_element(plans_, {}, [](const auto& each) { return each.second.last_use; }));
+      }
+      found = plans_.emplace(pass.shape(), std::move(plan)).first;
     }
-    if (graph.mask->buffer) upload<uint16_t>(graph.mask, pass.mask);
-    const ggml_status status = ggml_backend_graph_compute(backend_.get(), graph.nodes);
-    if (status != GGML_STATUS_SUCCESS) fail("the device {} failed: {}", name(), ggml_status_to_string(status));
+    found->second.last_use = ++passes_;
+    return found->second;
   }
 
-  std::string_view name() const { return ggml_backend_name(backend_.get()); }
+  // The host must have the same rows as the devices, which run a chain that grows from its start.
+  void begin_on_host(std::span<const Branch> branches) {
+    host_branches_.assign_range(branches);
+    for (Branch& branch : host_branches_) {
+      if (layout_.recurrent) branch.old_drafts = 0;
+      if (!receives_on_host_) branch.inputs = {};
+    }
+    host_->begin(host_branches_);
+  }
+
+  void run(const Stage& stage, const std::optional<Graph>& graph, const Pass& pass, std::span<const Branch> branches) {
+    if (graph) {
+      for (const Op& op : ops_of(stage)) {
+        if (const auto* receive = std::get_if<Receive>(&op))
+          send_inputs(branches, shares_.at(stage.device).port(receive->out));
+      }
+      stage.device->run(*graph);
+    } else {
+      host_->run(static_cast<int>(stage.first), static_cast<int>(stage.end),
+                 stage.first < stages_.tail() ? pass.rows : pass.outputs);
+    }
+    for (const auto& [value, readers, last_stage] : stage.handovers) {
+      for (const DevicePtr& reader : readers) {
+        move(value, stages_.is_narrow(value) ? pass.outputs : pass.rows, stage.device, reader);
+      }
+    }
+  }
+
+  static void send_inputs(std::span<const Branch> branches, TensorFloats& port) {
+    for (size_t sent = 0; const Branch& branch : branches) {
+      port.write(sent, branch.inputs);
+      sent += branch.inputs.size();
+    }
+  }
+
+  void move(Value value, int rows, const DevicePtr& from, const DevicePtr& to) {
+    if (!from) {
+      staging_.clear();
+      for (int row = 0; row < rows; ++row) staging_.append_range(host_->row(value, row));
+    }
+    const Floats floats = from ? in_port(from, value, rows) : Floats(staging_);
+    if (to) return shares_.at(to).port(value).write(0, floats);
+    const std::span fetched = floats.on_host();
+    for (int row = 0; row < rows; ++row) {
+      std::ranges::copy(fetched.subspan(size_t{1} * row * value.width, value.width), host_->row(value, row).begin());
+    }
+  }
+
+  Floats in_port(const DevicePtr& device, Value value, size_t rows) const {
+    return {shares_.at(device).port(value), 0, rows * value.width};
+  }
+
+  Floats on_host(Value result, size_t rows) const {
+    return std::span(host_->row(result, 0).data(), rows * result.width);
+  }
+
+  // A NaN spreads from a cell even if the mask hides it, and from a port through the rows that pad a pass.
+  void wipe_leftovers() const {
+    for (const auto& [first, count] : sequences_.free_runs()) state_.clear_cells(first, count);
+    for (const auto& [device, share] : shares_) share.clear_ports();
+  }
 
   Program program_;
+  Placement placement_;
+  std::vector<std::string> notes_;
+  Stages stages_;
   Layout layout_;
-  ggml_backend_ptr backend_;
-  Weights weights_;
   State state_;
   Sequences sequences_;
-  SnapshotMemory memory_;
-  // For each sequence, the host's copies of its leading full pages. These need not cross to or from the device again.
-  std::vector<std::vector<SharedBlock>> mirrors_;
-  ggml_gallocr_ptr allocator_;
-  std::map<Pass::Shape, Graph> graphs_;
-  std::vector<float> logits_, features_;
+  std::unique_ptr<PartialRuntime> host_;
+  bool receives_on_host_ = std::ranges::any_of(std::views::zip(program_.ops, placement_), [](const auto& each) {
+    return std::holds_alternative<Receive>(std::get<0>(each)) && !std::get<1>(each);
+  });
+  std::map<DevicePtr, Share> shares_;
+  std::optional<Results> results_;  // Unless the host gives the logits.
+  std::optional<Snapshots> snapshots_;
+  std::map<std::vector<int>, Plan> plans_;
+  int64_t passes_ = 0;
+  bool tainted_ = false;
+  std::vector<Branch> host_branches_;
+  std::vector<int32_t> packed_;
+  std::vector<float> staging_;
 };
 
 }  // namespace
-}  // namespace ggml
 
-std::unique_ptr<Runtime> make_ggml_runtime(Program program, const RuntimeOptions& options, std::string_view device,
-                                           int threads) {
-  return std::make_unique<ggml::GgmlRuntime>(std::move(program), options, ggml::open_device(device, threads));
+std::unique_ptr<Runtime> make_runtime(Program program, const Placement& placement, const RuntimeOptions& options,
+                                      ThreadPool& pool, std::vector<std::string> notes) {
+  return std::make_unique<GgmlRuntime>(std::move(program), placement, options, pool, std::move(notes));
 }
 
-}  // namespace gallop
+}  // namespace gallop::ggml

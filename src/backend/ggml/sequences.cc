@@ -1,6 +1,7 @@
 #include "backend/ggml/sequences.h"
 
 #include <algorithm>
+#include <bit>
 #include <cassert>
 #include <numeric>
 #include <ranges>
@@ -11,15 +12,23 @@
 namespace gallop::ggml {
 namespace {
 
-constexpr int kCellBucket = 256;
+constexpr int kCellAlignment = 256;
 constexpr int kWidestBucket = 32;
-constexpr uint16_t kVisible = 0;
-constexpr uint16_t kHidden = 0xFC00;  // Minus infinity.
+constexpr int kNoSequence = -2;
 
 // Narrow passes are the common ones, and there a spare row costs the most.
 int bucket(size_t count) {
-  const int step = count <= 8 ? 1 : count <= 64 ? 8 : kWidestBucket;
+  const int step = count <= 8 ? 1 : count <= 16 ? 4 : count <= 64 ? 8 : kWidestBucket;
   return round_up(static_cast<int>(count), step);
+}
+
+// For what costs little beside a row, and would otherwise multiply the number of graphs.
+int coarse_bucket(size_t count) {
+  return count > 64 ? bucket(count) : static_cast<int>(std::bit_ceil(std::max<size_t>(count, 8)));
+}
+
+int cell_bucket(int cells) {
+  return round_up(cells, std::max(1024, static_cast<int>(std::bit_floor(static_cast<unsigned>(cells))) / 8));
 }
 
 void append_run(std::vector<int32_t>& list, size_t first, size_t count) {
@@ -29,45 +38,78 @@ void append_run(std::vector<int32_t>& list, size_t first, size_t count) {
 
 }  // namespace
 
-int Layout::cells() const { return round_up(context + sequences * kMaxDrafts + kWidestBucket, kCellBucket); }
+int Layout::cells() const { return round_up(context + sequences * kMaxDrafts + kWidestBucket, kCellAlignment); }
 
-Pass::Shape Pass::shape() const {
-  Shape shape{};
-  std::ranges::transform(lists, shape.begin(), std::ranges::size);
-  shape.back() = cells;
+bool Layout::has_windows() const { return std::ranges::any_of(sights, std::identity(), &Sight::window); }
+
+size_t Layout::most_indices() const {
+  const size_t for_sequence = recurrent ? 4 * (kMaxPassRows + 3 * kMaxDrafts + history) : 0;
+  return (sights.size() * kMaxPassRows + Pass::kFirstMask + 4) * kMaxPassRows + sequences * for_sequence;
+}
+
+std::vector<int> Pass::shape() const {
+  std::vector<int> shape = {cells, advances, drafts};
+  for (const auto& list : lists) shape.push_back(static_cast<int>(list.size()));
   return shape;
 }
+
+size_t Pass::offset(size_t list) const {
+  size_t total = 0;
+  for (const auto& before : std::span(lists).first(list)) total += round_up<size_t>(before.size(), kAlignment);
+  return total;
+}
+
+void Pass::pack(std::vector<int32_t>& packed) const {
+  packed.resize(offset(lists.size()));
+  for (size_t list = 0; list < lists.size(); ++list) std::ranges::copy(lists[list], packed.begin() + offset(list));
+}
+
+Sequences::Sequences(const Layout& layout)
+    : layout_(layout),
+      sequences_(layout.sequences),
+      owners_(layout.cells(), kNoOwner),
+      indices_(layout.cells()),
+      end_changed_(layout.cells()) {}
 
 Pass Sequences::plan(std::span<const Branch> branches) {
   size_t certain = 0;
   for (const Branch& branch : branches) certain += branch.certain.size();
   check_room(certain);
 
-  Pass pass;
-  std::vector<Row> rows;
-  std::vector<int32_t>& outputs = pass.lists[Pass::kOutputs];
-  for (const Branch& branch : branches) add_rows(branch, rows, outputs);
-  pass.outputs = static_cast<int>(outputs.size());
-  outputs.resize(bucket(outputs.size()));
+  Pass pass{std::vector<std::vector<int32_t>>(Pass::kFirstMask)};
+  rows_.clear();
+  for (const Branch& branch : branches) add_rows(branch, pass);
+  pass.outputs = static_cast<int>(pass.lists[Pass::kOutputs].size());
+  pass.lists[Pass::kOutputs].resize(bucket(pass.outputs));
 
-  std::vector<int> padding(bucket(rows.size()) - rows.size());
-  for (int& cell : padding) {
-    cell = take_cell();
-    rows.push_back({.path = {cell}});
-  }
-  plan_attention(rows, pass);
+  std::vector<int> padding(bucket(pass.rows) - pass.rows);
+  for (int& cell : padding) rows_.push_back({kNoSequence, 0, cell = take_cell()});
   release(padding, 0);
+  plan_rows(pass);
+  for (const Sight sight : layout_.sights) pass.lists.push_back(plan_mask(sight, pass));
   if (layout_.recurrent) plan_recurrence(branches, pass);
+
+  if (first_changed_ < end_changed_) {
+    pass.first_changed = first_changed_;
+    pass.owners.assign(owners_.begin() + first_changed_, owners_.begin() + end_changed_);
+    pass.indices.assign(indices_.begin() + first_changed_, indices_.begin() + end_changed_);
+  }
+  first_changed_ = layout_.cells();
+  end_changed_ = 0;
+  // The tables would let a row see the later ones, so they hear of these cells in the next pass.
+  for (const Row& row : rows_) {
+    if (row.sequence != kNoSequence && !row.is_draft) own(row.sequence, row.cell);
+  }
   return pass;
 }
 
 void Sequences::commit(int sequence, std::span<const int> path) {
   check_room(path.size());
   Sequence& state = sequences_[sequence];
-  for (const int draft : path) state.cells.push_back(state.draft_cells[draft]);
+  for (const int draft : path) own(sequence, state.draft_cells[draft]);
   for (const int draft : path | std::views::reverse) state.draft_cells.erase(state.draft_cells.begin() + draft);
   release(state.draft_cells, 0);
-  state.unreplayed += static_cast<int>(path.size());
+  if (layout_.recurrent) state.unreplayed += static_cast<int>(path.size());
 }
 
 int Sequences::truncate(int sequence, int length) {
@@ -75,23 +117,25 @@ int Sequences::truncate(int sequence, int length) {
   const int surplus = std::max(0, static_cast<int>(state.cells.size()) - length);
   const bool lost = layout_.recurrent && surplus > state.unreplayed;
   state.unreplayed = std::max(0, state.unreplayed - surplus);
-  release(state.cells, lost ? 0 : state.cells.size() - surplus);
-  release(state.draft_cells, 0);
+  disown(sequence, lost ? 0 : state.cells.size() - surplus);
   return static_cast<int>(state.cells.size());
-}
-
-std::span<const int> Sequences::settled(int sequence) const {
-  const Sequence& state = sequences_[sequence];
-  return std::span(state.cells).first(state.cells.size() - (layout_.recurrent ? state.unreplayed : 0));
 }
 
 void Sequences::refill(int sequence, int kept, int length) {
   Sequence& state = sequences_[sequence];
   check_room(std::max(0, length - static_cast<int>(state.cells.size())));
-  release(state.cells, kept);
-  release(state.draft_cells, 0);
+  disown(sequence, kept);
   state.unreplayed = 0;
-  std::generate_n(std::back_inserter(state.cells), length - kept, [&] { return take_cell(); });
+  while (std::ssize(state.cells) < length) own(sequence, take_cell());
+}
+
+std::vector<std::pair<int, int>> Sequences::free_runs() const {
+  std::vector<std::pair<int, int>> runs;
+  for (auto free = released_; !free.empty(); free.pop()) {
+    if (runs.empty() || runs.back().first + runs.back().second != free.top()) runs.emplace_back(free.top(), 0);
+    ++runs.back().second;
+  }
+  return runs;
 }
 
 void Sequences::check_room(size_t tokens) const {
@@ -106,85 +150,148 @@ int Sequences::take_cell() {
   return cell;
 }
 
+void Sequences::own(int sequence, int cell) {
+  Sequence& state = sequences_[sequence];
+  owners_[cell] = static_cast<float>(sequence);
+  indices_[cell] = static_cast<float>(state.cells.size());
+  note_change(cell);
+  state.cells.push_back(cell);
+  state.end = std::max(state.end, cell + 1);
+}
+
+void Sequences::disown(int sequence, size_t keep) {
+  Sequence& state = sequences_[sequence];
+  release(state.draft_cells, 0);
+  if (keep == state.cells.size()) return;
+  for (const int cell : state.cells | std::views::drop(keep)) {
+    owners_[cell] = kNoOwner;
+    note_change(cell);
+  }
+  release(state.cells, keep);
+  state.end = keep == 0 ? 0 : std::ranges::max(state.cells) + 1;
+}
+
 void Sequences::release(std::vector<int>& cells, size_t keep) {
   for (const int cell : cells | std::views::drop(keep)) released_.push(cell);
   cells.resize(keep);
 }
 
-void Sequences::add_rows(const Branch& branch, std::vector<Row>& rows, std::vector<int32_t>& outputs) {
-  assert(branch.drafts.size() <= kMaxDrafts);
+void Sequences::note_change(int cell) {
+  first_changed_ = std::min(first_changed_, cell);
+  end_changed_ = std::max(end_changed_, cell + 1);
+}
+
+void Sequences::add_rows(const Branch& branch, Pass& pass) {
+  assert(std::ssize(branch.drafts) <= (layout_.recurrent ? layout_.longest_chain : kMaxDrafts));
   Sequence& state = sequences_[branch.sequence];
   // A recurrent layer keeps no state after a draft, so a chain that grows is run again from its start.
   const int kept = layout_.recurrent ? 0 : branch.old_drafts;
   release(state.draft_cells, kept);
-
-  const size_t before = state.cells.size();
-  std::generate_n(std::back_inserter(state.cells), branch.certain.size(), [&] { return take_cell(); });
-  for (size_t i = 0; i < branch.certain.size(); ++i) {
-    rows.push_back({branch.certain[i], std::span(state.cells).first(before + i), {state.cells[before + i]}});
+  const int start = static_cast<int>(state.cells.size());
+  const int certain = static_cast<int>(branch.certain.size());
+  const int first = static_cast<int>(rows_.size());
+  for (int i = 0; i < certain; ++i, ++pass.rows) {
+    rows_.push_back({branch.sequence, start + i, take_cell(), branch.position(start, i), i > 0 ? first + i - 1 : -1});
   }
-  if (branch.wants_logits && !branch.certain.empty()) outputs.push_back(static_cast<int>(rows.size()) - 1);
+  if (branch.wants_logits && certain > 0) pass.lists[Pass::kOutputs].push_back(pass.rows - 1);
 
-  for (int draft = kept; draft < std::ssize(branch.drafts); ++draft) {
+  for (int draft = 0; draft < std::ssize(branch.drafts); ++draft) {
     assert(!layout_.recurrent || branch.parents[draft] == draft - 1);
-    state.draft_cells.push_back(take_cell());
-    if (draft >= branch.old_drafts) outputs.push_back(static_cast<int>(rows.size()));
-    Row& row = rows.emplace_back(branch.drafts[draft], state.cells);
-    for (int node = draft; node >= 0; node = branch.parents[node]) row.path.push_back(state.draft_cells[node]);
+    const int parent = certain + branch.parents[draft] >= 0 ? first + certain + branch.parents[draft] : -1;
+    const int index = parent < 0 ? start : rows_[parent].index + 1;
+    if (draft >= kept) state.draft_cells.push_back(take_cell());
+    rows_.push_back({branch.sequence, index, state.draft_cells[draft], branch.position(start, index - start), parent,
+                     true, draft < kept});
+    if (draft >= branch.old_drafts) pass.lists[Pass::kOutputs].push_back(pass.rows);
+    if (draft >= kept) ++pass.rows;
   }
 }
 
-void Sequences::plan_attention(std::span<const Row> rows, Pass& pass) const {
-  const auto for_each_cell = [](const Row& row, auto visit) {
-    std::ranges::for_each(row.committed, visit);
-    std::ranges::for_each(row.path, visit);
-  };
-  for (const Row& row : rows) {
-    pass.lists[Pass::kTokens].push_back(row.token);
-    pass.lists[Pass::kPositions].push_back(static_cast<int>(row.committed.size() + row.path.size()) - 1);
-    pass.lists[Pass::kCells].push_back(row.path.front());
-    for_each_cell(row, [&](int cell) { pass.cells = std::max(pass.cells, cell + 1); });
+void Sequences::plan_rows(Pass& pass) const {
+  auto& lists = pass.lists;
+  const int count = bucket(pass.rows);
+  lists[Pass::kPositions].resize(size_t{4} * count);
+  for (int i = 0; const Row& row : rows_) {
+    pass.cells = std::max({pass.cells, row.cell + 1, row.sequence == kNoSequence ? 0 : sequences_[row.sequence].end});
+    if (row.is_old) continue;
+    for (int axis = 0; axis < 4; ++axis) lists[Pass::kPositions][axis * count + i] = row.position[axis % 3];
+    lists[Pass::kCells].push_back(row.cell);
+    lists[Pass::kOwners].push_back(row.sequence);
+    lists[Pass::kIndices].push_back(row.index);
+    if (layout_.convolves_chains) lists[Pass::kPrevious].push_back(row.parent < 0 ? count : i - 1);
+    ++i;
   }
-  pass.cells = round_up(pass.cells, kCellBucket);
-  pass.mask.assign(rows.size() * pass.cells, kHidden);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    for_each_cell(rows[i], [&](int cell) { pass.mask[i * pass.cells + cell] = kVisible; });
+  if (layout_.convolves_chains) lists[Pass::kPrevious].push_back(count);
+  pass.cells = std::min(cell_bucket(pass.cells), layout_.cells());
+}
+
+std::vector<int32_t> Sequences::plan_mask(Sight sight, const Pass& pass) const {
+  std::vector<int32_t> places;
+  size_t longest = 0;
+  for (int i = 0, mask_row = 0; i < std::ssize(rows_); ++i) {
+    const Row& row = rows_[i];
+    if (row.is_old) continue;
+    int seen = i;
+    while (sight.drafts_see_all && row.is_draft && seen + 1 < std::ssize(rows_) && rows_[seen + 1].parent == seen)
+      ++seen;
+    size_t length = 0;
+    for (; seen >= 0; seen = rows_[seen].parent, ++length) {
+      if (sight.window > 0 && std::abs(rows_[seen].index - row.index) >= sight.window) continue;
+      places.push_back(mask_row * pass.cells + rows_[seen].cell);
+    }
+    longest = std::max(longest, length);
+    ++mask_row;
   }
+  const size_t count = bucket(pass.rows);
+  if (count > 0) places.resize(count * coarse_bucket(std::max(count, longest)), places.front());
+  return places;
 }
 
 void Sequences::plan_recurrence(std::span<const Branch> branches, Pass& pass) {
-  const auto unreplayed = [&](const Branch& branch) -> size_t { return sequences_[branch.sequence].unreplayed; };
-  const auto widest = [&](auto width) { return bucket(std::ranges::max(branches | std::views::transform(width))); };
+  const auto advance = [&](const Branch& each) { return sequences_[each.sequence].unreplayed + each.certain.size(); };
+  const auto widest = [&](auto width) { return std::ranges::max(branches | std::views::transform(width)); };
+  const size_t most_advanced = widest(advance);
+  const size_t most_drafts = widest([](const Branch& branch) { return branch.drafts.size(); });
+  const size_t drafts = pass.drafts = std::min(layout_.longest_chain, bucket(most_drafts + 1) - 1);
+  const size_t advances = pass.advances = most_advanced == 0 || most_advanced + drafts == 1
+                                              ? static_cast<int>(most_advanced)
+                                              : coarse_bucket(most_advanced);
   const size_t history = layout_.history;
-  const size_t advances = widest([&](const Branch& branch) { return unreplayed(branch) + branch.certain.size(); });
-  const size_t drafts = std::min(kMaxDrafts, widest([](const Branch& branch) { return branch.drafts.size(); }));
-  const size_t replayed = history + std::min<size_t>(advances, kMaxDrafts);
+  const size_t replayed = history + std::min<size_t>(advances, layout_.longest_chain);
 
   auto& lists = pass.lists;
-  auto& advance_window = lists[Pass::kAdvanceWindow];
-  auto& draft_window = lists[Pass::kDraftWindow];
+  auto& windows = lists[Pass::kWindows];
   const int zeros = static_cast<int>(branches.size() * replayed);
+  std::vector<int32_t> advancing, drafting;
   size_t next_row = zeros + 1;
   for (size_t i = 0; i < branches.size(); ++i) {
     const Branch& branch = branches[i];
+    const size_t steps = advance(branch);
     lists[Pass::kSequences].push_back(branch.sequence);
     append_run(lists[Pass::kReplayed], layout_.tape_start(branch.sequence), replayed);
     append_run(lists[Pass::kTapeRows], layout_.tape_start(branch.sequence), history + drafts);
 
-    append_run(advance_window, i * replayed, history + unreplayed(branch));
-    append_run(advance_window, next_row, branch.certain.size());
-    draft_window.insert(draft_window.end(), advance_window.end() - history, advance_window.end());
-    append_run(draft_window, next_row + branch.certain.size(), branch.drafts.size());
-    advance_window.resize((i + 1) * (history + advances), zeros);
-    draft_window.resize((i + 1) * (history + drafts), zeros);
+    windows.insert(windows.end(), advances - steps, zeros);
+    append_run(windows, i * replayed, history + std::exchange(sequences_[branch.sequence].unreplayed, 0));
+    append_run(windows, next_row, branch.certain.size() + branch.drafts.size());
+    windows.insert(windows.end(), drafts - branch.drafts.size(), zeros);
+    advancing.insert(advancing.end(), advances - steps, zeros);
+    advancing.append_range(std::span(windows).last(steps + drafts).first(steps));
+    drafting.append_range(std::span(windows).last(drafts));
+    lists[Pass::kKept].append_range(std::span(windows).last(history + drafts));
 
-    append_run(lists[Pass::kResults], i * advances + unreplayed(branch), branch.certain.size());
+    append_run(lists[Pass::kResults], (i + 1) * advances - branch.certain.size(), branch.certain.size());
     append_run(lists[Pass::kResults], branches.size() * advances + i * drafts, branch.drafts.size());
     next_row += branch.certain.size() + branch.drafts.size();
-    sequences_[branch.sequence].unreplayed = 0;
+  }
+  for (const auto* steps : {&advancing, &drafting}) {
+    for (const int half : {0, 1}) {
+      for (const int row : *steps) lists[Pass::kGates].push_back(2 * row + half);
+      lists[Pass::kGates].resize(round_up<size_t>(lists[Pass::kGates].size(), Pass::kGateAlignment));
+    }
   }
   lists[Pass::kReplayed].push_back(layout_.zero_row());
-  lists[Pass::kResults].resize(lists[Pass::kTokens].size());
+  lists[Pass::kResults].resize(bucket(pass.rows));
 }
 
 }  // namespace gallop::ggml

@@ -1,98 +1,138 @@
 #pragma once
 
-#include <array>
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <queue>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backend/runtime.h"
 
 // The host's side of a pass: which cell of the cache and which row of the tape each token uses.
 //
-// Attention has one pool of cells for all sequences, and a mask. A draft has a cell like any token, so a commit moves
-// nothing.
+// Attention has one pool of cells for all sequences. A draft has a cell like any token, so a commit moves nothing. The
+// device makes the mask itself, from a table of each cell's owner, so what a step sends does not grow with the context.
 //
-// A recurrent layer runs twice in a pass, on one window of rows for each sequence. The first window holds the drafts
-// accepted since the last pass and the certain tokens, and advances the state. The second holds the new drafts, and
-// its state is thrown away; the window itself becomes the sequence's tape, for the next pass to replay. Each window
-// opens with the convolution's history, and is padded with zeros, which leave the state as it is.
+// A recurrent layer has a window of steps for each sequence, and runs twice. The first part of the window holds the
+// drafts accepted since the last pass and the certain tokens, and advances the state. The second holds the new drafts,
+// and its state is thrown away; they go on the sequence's tape, for the next pass to replay. Both are padded with steps
+// whose gates are zero, which leave the state as it is.
 namespace gallop::ggml {
+
+// Which keys the queries of a layer see.
+struct Sight {
+  int window = 0;
+  bool drafts_see_all = false;
+
+  auto operator<=>(const Sight&) const = default;
+};
 
 struct Layout {
   int sequences = 0;
   int context = 0;
+  std::vector<Sight> sights;
+  bool convolves_chains = false;
   bool recurrent = false;
-  int history = 0;  // The earlier tokens that a convolution reads.
+  int history = 0;        // The earlier tokens that a convolution reads.
+  int longest_chain = 0;  // That a tape holds.
 
   int cells() const;
-  int tape_start(int sequence) const { return sequence * (history + kMaxDrafts); }
+  bool has_windows() const;
+  int tape_start(int sequence) const { return sequence * (history + longest_chain); }
   int zero_row() const { return tape_start(sequences); }
+  size_t most_indices() const;
 };
 
 // The inputs of a graph. Their lengths are rounded up to buckets, and fix its shape.
 struct Pass {
   enum List {
-    kTokens,         // For each row.
-    kPositions,      // For each row.
-    kCells,          // For each row, where its key and value go.
-    kOutputs,        // The rows that get logits.
-    kSequences,      // For each branch.
-    kReplayed,       // Rows of the tape. Followed by the pass's own rows, they are what windows are drawn from.
-    kAdvanceWindow,  // For each branch.
-    kDraftWindow,    // For each branch.
-    kTapeRows,       // Where the draft windows are kept.
-    kResults,        // For each row, its place among the results of both windows.
-    kLists,
+    kPositions,  // Four runs: each row's time, row, column, and time again.
+    kCells,      // For each row, where its key and value go.
+    kOwners,     // For each row, its sequence.
+    kIndices,    // For each row, its index in that sequence.
+    kOutputs,    // The rows that get logits.
+    kPrevious,   // For each row and one more, the row before it in its chain, or that one more.
+    kSequences,  // For each branch.
+    kReplayed,   // Rows of the tape. Followed by the pass's own rows, they are what the next three lists draw from.
+    kWindows,    // For each branch: the convolution's history, and the steps.
+    kGates,      // Half rows, in four padded runs: the decays and betas of the steps that advance, then of the drafts.
+    kKept,       // What the tapes get.
+    kTapeRows,   // Where that goes.
+    kResults,    // For each row, its place among the results of both parts.
+    kFirstMask,  // For each sight, the places in the mask where a row sees a cell that no table lists.
   };
-  using Shape = std::array<size_t, kLists + 1>;
+  // Devices want a view to start at a multiple of 256 bytes.
+  static constexpr int kAlignment = 64;
+  static constexpr int kGateAlignment = 16;
 
-  std::array<std::vector<int32_t>, kLists> lists;
-  int cells = 0;               // How many of the pool's first cells attention reads.
-  std::vector<uint16_t> mask;  // F16, `cells` for each row.
-  int outputs = 0;             // Without the padding.
+  std::vector<std::vector<int32_t>> lists;
+  int rows = 0, outputs = 0;     // Without the padding.
+  int cells = 0;                 // How many of the pool's first cells attention reads.
+  int advances = 0, drafts = 0;  // The steps in the two parts of a window.
 
-  Shape shape() const;
+  // The stretch of the tables that has changed.
+  int first_changed = 0;
+  std::vector<float> owners, indices;
+
+  std::vector<int> shape() const;
+  // Where a list starts, when all are packed.
+  size_t offset(size_t list) const;
+  void pack(std::vector<int32_t>& packed) const;
 };
 
 class Sequences {
  public:
-  explicit Sequences(const Layout& layout) : layout_(layout), sequences_(layout.sequences) {}
+  static constexpr float kNoOwner = -1;
 
-  // Takes it that the pass will run. Throws an Error, with nothing changed, if the context is full.
+  explicit Sequences(const Layout& layout);
+
+  // Takes it that the pass will run. Throws an Error, with nothing changed, if the context is full. A pass of no rows
+  // only replays.
   Pass plan(std::span<const Branch> branches);
   void commit(int sequence, std::span<const int> path);
   // Returns how many tokens remain.
   int truncate(int sequence, int length);
 
-  // The cells of the tokens that the recurrent state has taken in, or with no such state of all committed ones.
-  std::span<const int> settled(int sequence) const;
+  std::span<const int> cells(int sequence) const { return sequences_[sequence].cells; }
+  bool awaits_replay(int sequence) const { return sequences_[sequence].unreplayed > 0; }
   // Keeps the cells of `kept` tokens, and adds others up to `length`, for the caller to fill along with the state.
   void refill(int sequence, int kept, int length);
+  // The first cell and the length of each run that has been used and is now free.
+  std::vector<std::pair<int, int>> free_runs() const;
 
  private:
   struct Sequence {
     std::vector<int> cells;  // Of the committed tokens.
+    int end = 0;             // Past the highest of them.
     std::vector<int> draft_cells;
     int unreplayed = 0;  // The last committed tokens that are on the tape, and not yet in the recurrent state.
   };
-  // A row attends to the first `committed` tokens of its sequence, and to the cells of its path, itself included.
   struct Row {
-    Token token = 0;
-    std::span<const int> committed;
-    std::vector<int> path;
+    int sequence, index, cell;
+    Position position{};
+    int parent = -1;  // The row that it follows, if that is in the pass.
+    bool is_draft = false;
+    bool is_old = false;  // A draft of an earlier pass, which only its children need.
   };
 
   void check_room(size_t tokens) const;
   int take_cell();
+  void own(int sequence, int cell);
+  void disown(int sequence, size_t keep);
   void release(std::vector<int>& cells, size_t keep);
-  void add_rows(const Branch& branch, std::vector<Row>& rows, std::vector<int32_t>& outputs);
-  void plan_attention(std::span<const Row> rows, Pass& pass) const;
+  void note_change(int cell);
+  void add_rows(const Branch& branch, Pass& pass);
+  void plan_rows(Pass& pass) const;
+  std::vector<int32_t> plan_mask(Sight sight, const Pass& pass) const;
   void plan_recurrence(std::span<const Branch> branches, Pass& pass);
 
   Layout layout_;
   std::vector<Sequence> sequences_;
+  std::vector<Row> rows_;
+  std::vector<float> owners_, indices_;  // For each cell.
+  int first_changed_ = 0, end_changed_;
   // Lowest first, so that attention reads a short stretch of the pool.
   std::priority_queue<int, std::vector<int>, std::greater<>> released_;
   int fresh_ = 0;

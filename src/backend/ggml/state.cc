@@ -14,41 +14,32 @@ using enum TensorType;
 
 constexpr std::array kCacheTypes = {kF32, kF16, kBF16, kQ8_0, kQ5_1, kQ5_0, kQ4_1, kQ4_0, kIQ4_NL};
 
-void clear_rows(ggml_tensor* tensor, int64_t first, int64_t count) {
-  ggml_backend_tensor_memset(tensor, 0, first * tensor->nb[1], count * tensor->nb[1]);
-}
-
-void clear_all(ggml_tensor* tensor) { clear_rows(tensor, 0, tensor->ne[1]); }
-
 }  // namespace
 
-State::State(ggml_backend_t backend, size_t most_tensors, const Layout& layout, const RuntimeOptions& options)
-    : store_(backend, GGML_BACKEND_BUFFER_USAGE_ANY, most_tensors), layout_(layout), options_(options) {}
-
-const AttentionCache& State::cache(const Attention& op) {
-  return memoize(caches_, &op, [&] {
-    return AttentionCache{add_pool(options_.key_type, op.params), add_pool(options_.value_type, op.params)};
-  });
-}
-
-const Recurrence& State::recurrence(const DeltaNet& op) {
-  return memoize(recurrences_, &op, [&] {
-    const int64_t heads = op.params.value_heads;
-    const std::array<int64_t, 2> matrices = {heads * op.params.head_size * op.params.head_size, layout_.sequences};
-    const std::array<int64_t, 2> tape = {op.mixed.width + 2 * heads, layout_.zero_row() + 1};
-    return Recurrence{store_.add(GGML_TYPE_F32, matrices, clear_all), store_.add(GGML_TYPE_F32, tape, clear_all)};
-  });
+void State::add(const Op& op, TensorStore& store) {
+  if (const auto* attention = std::get_if<Attention>(&op)) {
+    caches_[attention] = {add_pool(options_.key_type, attention->params, store),
+                          add_pool(options_.value_type, attention->params, store)};
+  } else if (const auto* net = std::get_if<DeltaNet>(&op)) {
+    const int64_t heads = net->params.value_heads;
+    recurrences_[net] = {
+        store.add_zeros(GGML_TYPE_F32, heads * net->params.head_size * net->params.head_size, layout_.sequences),
+        store.add_zeros(GGML_TYPE_F32, net->mixed.width + 2 * heads, layout_.zero_row() + 1)};
+  }
 }
 
 void State::reach(int cells) {
-  if (cells <= reached_) return;
-  for (const auto& [op, cache] : caches_) {
-    for (ggml_tensor* pool : {cache.keys, cache.values}) clear_rows(pool, reached_, cells - reached_);
-  }
-  reached_ = cells;
+  clear_cells(reached_, cells - reached_);
+  reached_ = std::max(reached_, cells);
 }
 
-void State::clear(int sequence) {
+void State::clear_cells(int first, int count) const {
+  for (const auto& [op, cache] : caches_) {
+    for (ggml_tensor* pool : {cache.keys, cache.values}) clear_rows(pool, first, count);
+  }
+}
+
+void State::clear(int sequence) const {
   for (const auto& [op, recurrence] : recurrences_) {
     clear_rows(recurrence.matrices, sequence, 1);
     clear_rows(recurrence.tape, layout_.tape_start(sequence), layout_.history);
@@ -94,14 +85,14 @@ size_t State::state_bytes() const {
   return extents.empty() ? 0 : extents.back().in_block + extents.back().bytes;
 }
 
-ggml_tensor* State::add_pool(TensorType type, const AttentionParams& params) {
+ggml_tensor* State::add_pool(TensorType type, const AttentionParams& params, TensorStore& store) const {
   const TypeInfo& info = type_info(type);
   if (!std::ranges::contains(kCacheTypes, type)) fail("ggml cannot keep a cache of type {}", info.name);
   if (params.head_size % info.block_weights != 0) {
     fail("a {} cache needs a head size that is a multiple of {}, not {}", info.name, info.block_weights,
          params.head_size);
   }
-  return store_.add(to_ggml(type), std::array<int64_t, 2>{params.kv_heads * params.head_size, layout_.cells()});
+  return store.add(to_ggml(type), std::array<int64_t, 2>{params.kv_heads * params.head_size, layout_.cells()});
 }
 
 }  // namespace gallop::ggml

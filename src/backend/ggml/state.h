@@ -20,22 +20,22 @@ struct Recurrence {
   ggml_tensor* tape;      // Rows of [mixed | log of the decay | beta], laid out as Layout says.
 };
 
-// What the layers remember of all the sequences, on a device.
+// What the layers remember of all the sequences, on any number of devices. A snapshot does not show where each was.
 class State {
  public:
-  State(ggml_backend_t backend, size_t most_tensors, const Layout& layout, const RuntimeOptions& options);
+  State(const Layout& layout, const RuntimeOptions& options) : layout_(layout), options_(options) {}
 
-  const AttentionCache& cache(const Attention& op);
-  const Recurrence& recurrence(const DeltaNet& op);
-
-  void allocate() { store_.allocate(); }
-  size_t bytes() const { return store_.bytes(); }
+  // Gives an op what it needs, if anything. `store` must be allocated before a pass.
+  void add(const Op& op, TensorStore& store);
+  const AttentionCache& cache(const Attention& op) const { return caches_.at(&op); }
+  const Recurrence& recurrence(const DeltaNet& op) const { return recurrences_.at(&op); }
 
   // Lets a pass read this many cells. A masked cell must still hold numbers, and clearing cells only as they are
   // reached leaves the rest of a host's pool untouched.
   void reach(int cells);
+  void clear_cells(int first, int count) const;
   // Returns a sequence's recurrent layers to their start.
-  void clear(int sequence);
+  void clear(int sequence) const;
 
   // Some bytes of a tensor, and their place in a block of a snapshot.
   struct Extent {
@@ -49,9 +49,8 @@ class State {
   size_t state_bytes() const;
 
  private:
-  ggml_tensor* add_pool(TensorType type, const AttentionParams& params);
+  ggml_tensor* add_pool(TensorType type, const AttentionParams& params, TensorStore& store) const;
 
-  TensorStore store_;
   Layout layout_;
   RuntimeOptions options_;
   std::map<const Attention*, AttentionCache> caches_;

@@ -12,9 +12,9 @@ namespace {
 
 constexpr int kMaxHadamard = 8192;  // The matrix is held whole, for devices that have no butterfly.
 
-void upload_plane(ggml_tensor* target, const Tensor& tensor, Encoding encoding, int plane) {
+void upload_plane(ggml_tensor* target, const Tensor& tensor, Encoding encoding, int plane, ThreadPool& pool) {
   size_t offset = 0;
-  encode_plane(tensor, encoding, plane, [&](std::span<const std::byte> piece) {
+  encode_plane(tensor, encoding, plane, pool, [&](std::span<const std::byte> piece) {
     upload(target, piece, offset);
     offset += piece.size();
   });
@@ -29,17 +29,21 @@ ggml_tensor* Weights::add(std::vector<T> values, std::initializer_list<int64_t> 
                     [values = std::move(values)](ggml_tensor* target) { upload<T>(target, values); });
 }
 
+void Weights::allocate(ThreadPool& pool) {
+  pool_ = &pool;
+  store_.allocate();
+}
+
 const std::vector<ggml_tensor*>& Weights::planes(const Tensor& tensor) {
   return memoize(planes_, {tensor.data.data(), tensor.data.size()}, [&] {
     const Encoding encoding = choose_encoding(tensor);
     if (encoding.type != tensor.type) {
-      MappedFile::release(tensor.data);
       conversions_.insert(std::format("ggml lacks {}, so it is held exactly as {}{}", type_info(tensor.type).name,
                                       encoding.planes > 1 ? "two planes of " : "", type_info(encoding.type).name));
     }
     std::vector<ggml_tensor*> planes;
     for (int plane = 0; plane < encoding.planes; ++plane) {
-      const auto fill = [&tensor, encoding, plane](ggml_tensor* to) { upload_plane(to, tensor, encoding, plane); };
+      const auto fill = [=, this, &tensor](ggml_tensor* to) { upload_plane(to, tensor, encoding, plane, *pool_); };
       planes.push_back(ggml_set_name(store_.add(to_ggml(encoding.type), tensor.shape, fill), tensor.name.c_str()));
     }
     return planes;

@@ -112,9 +112,9 @@ class TrimmedHead : public testing::Test {
 
   // A token's own row scores highest, if the head has it.
   bool names(Token token) {
-    head_.score({&weights_[token * kWidth], kWidth}, 1);
+    head_.score({std::span(&weights_[token * kWidth], kWidth), kWidth}, 1);
     std::array<Candidate, 1> best;
-    return head_.best(0, best)[0].token == token;
+    return head_.best(head_.scores(0), best)[0].token == token;
   }
 
   std::vector<float> weights_ = random_weights();

@@ -64,7 +64,7 @@ class FakeRuntime final : public Runtime {
     expect_room();
     rows_run += rows;
     clock_ += cost(rows);
-    return {logits_.data(), kFakeVocabulary};
+    return {logits_, kFakeVocabulary};
   }
 
   void commit(int sequence, std::span<const int> path) override {

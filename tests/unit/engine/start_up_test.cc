@@ -73,9 +73,9 @@ class Spoiled final : public Runtime {
 
   Logits verify(std::span<const Branch> branches) override {
     const Logits logits = sound_.verify(branches);
-    logits_.assign(logits.data, logits.data + logits.vocabulary * (1 + branches.front().drafts.size()));
+    logits_.assign_range(logits.values.on_host());
     if (passes_++ >= 0) std::ranges::for_each(std::span(logits_) | std::views::chunk(logits.vocabulary), spoil_);
-    return {logits_.data(), logits.vocabulary};
+    return {logits_, logits.vocabulary};
   }
 
  private:

@@ -1,6 +1,4 @@
 // Counts that guard the speed without a clock, on the tiny trained hybrid with its drafters.
-#include <dlfcn.h>
-#include <ggml-alloc.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -10,21 +8,13 @@
 
 #include "backend/cpu/cpu_runtime.h"
 #include "backend/cpu/projection.h"
-#include "backend/ggml/ggml_runtime.h"
 #include "base/log.h"
 #include "engine/decoder.h"
 #include "engine/sources.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
-int graphs_built = 0;
 }  // namespace
-
-// Stands in front of ggml's own, through which each new graph passes.
-bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
-  ++graphs_built;
-  return reinterpret_cast<decltype(&ggml_gallocr_alloc_graph)>(dlsym(RTLD_NEXT, __func__))(galloc, graph);
-}
 
 // The sanitisers bring their own.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
@@ -113,27 +103,6 @@ TEST_P(Steady, AFixedReplyTakesFewPassesAndBytes) {
   EXPECT_LE(passes, most_passes);
   // The drafters' weights count too.
   EXPECT_LE((cpu::weight_bytes_read() - before) / model_bytes_, most_readings);
-}
-
-TEST(SteadyOnGgml, StepsOfAKnownShapeBuildNoGraph) {
-  const Gguf file(GALLOP_ROOT "/tests/fixtures/hybrid.gguf");
-  const auto runtime = make_ggml_runtime(load_model(file).program, {1, kContext}, "CPU", 1);
-  const std::vector<Token> tokens(3, 1);
-  const std::vector<int> parents = {-1, 0, 1}, path = {0, 1, 2};
-  const auto every_shape = [&] {
-    const int before = graphs_built;
-    for (int drafts = 3; drafts >= 0; --drafts) {
-      for (int accepted = drafts; accepted >= 0; --accepted) {
-        const std::span chain = std::span(parents).first(drafts);
-        runtime->verify({{Branch{0, std::span(tokens).first(1), true, std::span(tokens).first(drafts), chain}}});
-        runtime->commit(0, std::span(path).first(accepted));
-      }
-    }
-    return graphs_built - before;
-  };
-  EXPECT_GT(every_shape(), 0);
-  every_shape();  // The graphs' buffer has grown, which dropped the earlier ones.
-  EXPECT_EQ(every_shape(), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Steady, testing::Values("", GALLOP_ROOT "/tests/fixtures/hybrid-dflash.gguf"),

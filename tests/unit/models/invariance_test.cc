@@ -8,6 +8,7 @@
 
 #include "models/scenario.h"
 #include "models/tiny_model.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -133,10 +134,10 @@ class Invariance : public testing::TestWithParam<Case> {
     check(1, -threads, [&] { oracle.check(play_scenario(*runner, pick(kSegment - 12, kSegment - 1)), compare); });
   }
 
-  void check_ggml_against(Backend reference) {
-    Oracle oracle(program_, reference, options_);
-    check_scenarios(Backend::kGgml, 1, oracle, [](const auto& found, const auto& wanted) {
-      RC_ASSERT(relative_error(found, wanted) < GetParam().tolerance);
+  void check_against_cpu(Backend backend) {
+    Oracle oracle(program_, Backend::kCpu, options_);
+    check_scenarios(backend, 1, oracle, [](const auto& found, const auto& wanted) {
+      RC_ASSERT(relative_error(found, wanted) < GetParam().tolerance + device_tolerance());
     });
   }
 
@@ -183,9 +184,9 @@ TEST_P(Invariance, CpuTreeAcrossASegmentEqualsTokenByToken) {
   EXPECT_TRUE(same_bits(runner.feed({{tokens.back()}}), wanted.back()));
 }
 
-TEST_P(Invariance, GgmlAgreesWithItsPlainDecoding) { check_ggml_against(Backend::kGgml); }
+TEST_P(Invariance, GgmlAgreesWithTheCpu) { check_against_cpu(Backend::kGgml); }
 
-TEST_P(Invariance, GgmlAgreesWithTheCpu) { check_ggml_against(Backend::kCpu); }
+TEST_P(Invariance, ASplitAgreesWithTheCpu) { check_against_cpu(Backend::kSplit); }
 
 INSTANTIATE_TEST_SUITE_P(Models, Invariance, testing::ValuesIn(cases()), testing::PrintToStringParamName());
 

@@ -7,9 +7,10 @@
 #include <ranges>
 
 #include "backend/ggml/encoding.h"
-#include "backend/ggml/ggml_runtime.h"
+#include "backend/ggml/versions.h"
 #include "backend/ops.h"
 #include "models/tiny_model.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -70,7 +71,7 @@ class BothRuntimes : public testing::TestWithParam<Backend> {
   }
 
   static void expect_start(const std::vector<float>& found, const std::vector<float>& wanted) {
-    EXPECT_LT(relative_error(std::span(found).first(wanted.size()), wanted), 1e-6);
+    EXPECT_LT(relative_error(std::span(found).first(wanted.size()), wanted), 1e-6 + device_tolerance());
   }
 };
 
@@ -92,7 +93,7 @@ TEST_P(BothRuntimes, EveryWeightTypeIsReadAndMultiplied) {
     for (int i = 0; i < kOutputs; ++i) wanted[i] = std::inner_product(row(i), row(i + 1), row(kToken), 0.0f);
     for (const bool repack : {true, false}) {
       const Runner runner(product_program({tensor}, {tensor}), GetParam(), {.context = 8, .repack = repack});
-      EXPECT_LT(relative_error(runner.feed({{kToken}}), wanted), 0.01)
+      EXPECT_LT(relative_error(runner.feed({{kToken}}), wanted), 0.01 + device_tolerance())
           << type_info(*type).name << ", repack " << repack;
     }
   }
@@ -155,11 +156,12 @@ std::vector<std::byte> two_bit_blocks(TensorType type, uint8_t codes, const std:
 void expect_exact_encoding(TensorType type, const std::vector<std::byte>& bytes, TensorType target) {
   const Tensor tensor{"matrix", type, {128, 2}, bytes};
   const ggml::Encoding encoding = ggml::choose_encoding(tensor);
-  EXPECT_EQ(encoding.type, target);
+  EXPECT_EQ(encoding.type, target != kF16 && ggml::has_type(kQ2_0) ? kQ2_0 : target);
+  ThreadPool pool(1);
   std::vector<float> mean(tensor.weights());
   for (int plane = 0; plane < encoding.planes; ++plane) {
     std::vector<std::byte> encoded;
-    ggml::encode_plane(tensor, encoding, plane, [&](auto piece) { encoded.append_range(piece); });
+    ggml::encode_plane(tensor, encoding, plane, pool, [&](auto piece) { encoded.append_range(piece); });
     const std::vector<float> values = decode({"plane", encoding.type, tensor.shape, encoded});
     for (size_t i = 0; i < mean.size(); ++i) mean[i] += values[i] / encoding.planes;
   }
@@ -180,12 +182,45 @@ TEST(Ggml, TypesThatItLacksAreConvertedExactly) {
   expect_exact_encoding(kPTQ1_0, bytes, kQ1_0);
 }
 
+TEST(Ggml, ARowsShortlistHasItsBestLogits) {
+  const auto file = tiny_model("qwen35", kQ8_0).open();
+  const Runner runner(load_model(*file).program, Backend::kGgml, {.context = 8, .shortlist = 9});
+  const std::vector<Token> tokens = {1, 2, 3};
+  const std::vector<int> parents = {-1, 0, 1};
+  const Logits logits = runner->verify({{Branch{0, tokens, true, tokens, parents}}});
+  for (int row = 0; row < 4; ++row) {
+    std::vector all(std::from_range, logits.row(row));
+    ASSERT_EQ(logits[row].shortlist.size(), 9);
+    for (const auto [token, logit] : logits[row].shortlist) {
+      EXPECT_EQ(logit, std::ranges::max(all));
+      EXPECT_EQ(std::exchange(all.at(token), -INFINITY), logit);
+    }
+  }
+}
+
+TEST(Ggml, ARequestThatGivesNanLeavesNothingBehind) {
+  const auto file = tiny_model("qwen35").open();
+  const Runner runner(load_model(*file).program, Backend::kGgml, {.sequences = 2, .context = 64, .shortlist = 9});
+  const std::vector<Token> text(9, 1), broken(12, 1);
+  const std::vector wanted = runner.feed(text);
+  runner->truncate(0, 0);
+
+  const std::vector<float> nans(kTinyWidth, NAN);
+  const std::vector<std::span<const float>> embeddings(broken.size(), nans);
+  EXPECT_THAT(
+      runner->verify({{Branch{.sequence = 1, .certain = broken, .wants_logits = true, .embeddings = embeddings}}})[0]
+          .shortlist,
+      testing::IsEmpty());
+  runner->truncate(1, 0);
+  EXPECT_EQ(runner.feed(text), wanted);
+}
+
 TEST(Ggml, RefusesWhatItCannotDo) {
   const auto file = tiny_model("llama", kQ8_0).open();
   const Program program = load_model(*file).program;
-  EXPECT_THAT([&] { make_ggml_runtime(program, {.context = 8}, "Abacus0", 1); },
+  EXPECT_THAT([&] { open_device("Abacus0", 1); },
               ThrowsMessage<Error>(testing::ContainsRegex("\"Abacus0\"; it has .*CPU")));
-  EXPECT_THAT([&] { make_ggml_runtime(program, {.context = 8, .key_type = kQ4_K}, "CPU", 1); },
+  EXPECT_THAT([&] { Runner(program, Backend::kGgml, {.context = 8, .key_type = kQ4_K}); },
               ThrowsMessage<Error>(HasSubstr("Q4_K")));
 
   const Runner runner(program, Backend::kGgml, {.context = 4});

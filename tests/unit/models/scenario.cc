@@ -136,8 +136,8 @@ class Player {
   void save(int index) {
     Snapshot snapshot = runtime_.save(index);
     const std::span committed(sequences_[index].committed);
-    RC_ASSERT(snapshot.length <= std::ssize(committed) && snapshot.length + kMaxDrafts >= std::ssize(committed));
-    saved_.emplace_back(std::vector(std::from_range, committed.first(snapshot.length)), std::move(snapshot));
+    RC_ASSERT(snapshot.length == std::ssize(committed));
+    saved_.emplace_back(std::vector(std::from_range, committed), std::move(snapshot));
   }
 
   // Only sequence 0 has room for the long prompt.

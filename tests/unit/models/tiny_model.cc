@@ -7,8 +7,7 @@
 #include <functional>
 #include <ranges>
 
-#include "backend/cpu/cpu_runtime.h"
-#include "backend/ggml/ggml_runtime.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -212,10 +211,12 @@ Blueprint tiny_model(const std::string& architecture, TensorType type) {
   return file;
 }
 
-Runner::Runner(const Program& program, Backend backend, const RuntimeOptions& options, int threads)
-    : pool_(backend == Backend::kCpu ? threads : 1),
-      runtime_(backend == Backend::kCpu ? make_cpu_runtime(program, options, pool_)
-                                        : make_ggml_runtime(program, options, "CPU", threads)) {}
+Runner::Runner(const Program& program, Backend backend, const RuntimeOptions& options, int threads) : pool_(threads) {
+  Placement placement;
+  if (backend == Backend::kGgml) placement = TestDevices("CPU").spread(program);
+  if (backend == Backend::kSplit) placement = TestDevices("CPU,none,CPU").spread(program, 2);
+  runtime_ = make_placed_runtime(program, placement, options, pool_);
+}
 
 std::vector<float> Runner::feed(std::span<const Token> tokens) const {
   Logits logits;

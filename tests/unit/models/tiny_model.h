@@ -44,7 +44,8 @@ struct Blueprint {
 // A seeded random model of two layers; a hybrid has three, with attention in the middle.
 Blueprint tiny_model(const std::string& architecture, TensorType type = TensorType::kF32);
 
-enum class Backend { kCpu, kGgml };
+// kGgml is on the devices that the tests are given, or ggml's CPU. With kSplit, the place changes every few ops.
+enum class Backend { kCpu, kGgml, kSplit };
 
 // A runtime with what it borrows.
 class Runner {

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "kernels/select.h"
 #include "sampling/filters.h"
 #include "sampling/noise.h"
 
@@ -264,6 +265,43 @@ TEST(Perturb, LeavesGreedyCandidatesAlone) {
   std::vector<Candidate> candidates = {{4, 2}, {9, -30}};
   perturb(candidates, {.temperature = 0}, 0);
   EXPECT_EQ(candidates[1].logit, -30);
+}
+
+// Logits on a device, which counts how often the host asks for them.
+struct CountingStore final : FloatStore {
+  std::span<const float> fetch(size_t first, size_t count) const override {
+    ++fetches;
+    return std::span(values).subspan(first, count);
+  }
+  void write(size_t /*first*/, const Floats& /*from*/) override {}
+
+  std::vector<float> values;
+  mutable int fetches = 0;
+};
+
+TEST(Sampler, AShortlistChangesNoTokenAndMostlySuffices) {
+  constexpr int kSteps = 40;
+  const std::vector<std::pair<SamplingParams, bool>> cases = {
+      {{.temperature = 0}, true},
+      {{.ignore_eos = true}, true},
+      {{.repeat_penalty = 1.3F, .presence_penalty = 2, .dry_multiplier = 0.8F}, true},
+      {{.top_k = 0}, false},
+      {{.top_k = 100}, false},
+      {{.presence_penalty = -9}, false},
+      {{.logit_bias = {{7, 12.F}}}, false},
+  };
+  for (const auto& [params, suffices] : cases) {
+    const std::vector<Token> prompt = {1, 2, 3};
+    Sampler whole(params, gpt2(), prompt), brief(params, gpt2(), prompt);
+    CountingStore store;
+    std::array<Candidate, 64> shortlist{};
+    for (int step = 0; step < kSteps; ++step) {
+      store.values = random_logits(step % 4);
+      kernels::top_k(store.values, shortlist);
+      ASSERT_EQ(brief.sample({{store, 0, store.values.size()}, shortlist}), whole.sample(store.values));
+    }
+    EXPECT_EQ(store.fetches == 0, suffices);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,60 @@
+#include "backend/ggml/builder.h"
+
+namespace gallop::ggml {
+
+void Builder::scatter(Node target, Node rows, Node list) const {
+  ggml_build_forward_expand(nodes_, ggml_set_rows(context, target, as_rows(rows, target->ne[0]), list));
+}
+
+Node Builder::output(Node x) const {
+  if (x->view_src != nullptr) x = ggml_cont(context, x);
+  ggml_set_output(x);
+  ggml_build_forward_expand(nodes_, x);
+  return x;
+}
+
+Node Builder::normed(Node x, const std::optional<Norm>& norm) const {
+  if (!norm) return x;
+  const int64_t run = std::ssize(norm->weight);
+  Node runs = x->ne[0] == run ? x : as_rows(x, run);
+  Node y = ggml_mul(context, ggml_rms_norm(context, runs, norm->epsilon), weights.floats(norm->weight));
+  return runs == x ? y : ggml_reshape(context, y, x);
+}
+
+Node Builder::hadamard(Node x, int block) const {
+  Node turned = ggml_mul_mat(context, weights.hadamard(block), as_rows(x, block));
+  ggml_mul_mat_set_hint(turned, GGML_HINT_SRC0_IS_HADAMARD);
+  return ggml_reshape(context, turned, x);
+}
+
+Node Builder::folded(Node x, const Fold& fold) {
+  return memoize(folded_, {x, &fold}, [&] {
+    Node y = x;
+    if (!fold.order.empty()) {
+      y = ggml_reshape(context, transposed(gather(transposed(as_rows(x, x->ne[0])), weights.indices(fold.order))), x);
+    }
+    return hadamard(ggml_mul(context, y, weights.floats(fold.signs)), fold.block);
+  });
+}
+
+Node Builder::product(const Matrix& matrix, Node x, Node experts) {
+  return product(matrix, weights.planes(matrix.tensor), x, experts);
+}
+
+Node Builder::product(const Matrix& matrix, std::span<const Node> planes, Node x, Node experts) {
+  if (matrix.fold) x = folded(x, *matrix.fold);
+  const auto multiply = [&](Node plane) {
+    return experts ? ggml_mul_mat_id(context, plane, x, experts) : ggml_mul_mat(context, plane, x);
+  };
+  Node y = multiply(planes.front());
+  if (planes.size() > 1) y = ggml_add(context, y, multiply(planes.back()));
+  const float scale = (matrix.scales.size() == 1 ? matrix.scales.front() : 1) / static_cast<float>(planes.size());
+  if (scale != 1) y = ggml_scale(context, y, scale);
+  if (matrix.scales.size() > 1) {
+    Node scales = gather(as_rows(weights.floats(matrix.scales), 1), as_rows(experts, ggml_nelements(experts)));
+    y = ggml_mul(context, y, ggml_reshape_3d(context, scales, 1, experts->ne[0], experts->ne[1]));
+  }
+  return matrix.bias.empty() ? y : ggml_add(context, y, weights.floats(matrix.bias));
+}
+
+}  // namespace gallop::ggml

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "backend/ggml/device.h"
+#include "backend/ggml/weights.h"
+
+namespace gallop::ggml {
+
+// Adds norms, folds and products to a graph. A value is a tensor of [width, rows].
+class Builder {
+ public:
+  Builder(const Graph& graph, Weights& constants)
+      : context(graph.context.get()), weights(constants), nodes_(graph.nodes) {}
+
+  Node as_rows(Node x, int64_t width) const { return ggml_reshape_2d(context, x, width, ggml_nelements(x) / width); }
+  Node transposed(Node x) const { return ggml_cont(context, ggml_transpose(context, x)); }
+  Node gather(Node rows, Node list) const { return ggml_get_rows(context, rows, list); }
+  // Enters the graph at once, so that it runs before whatever reads `target` later.
+  void scatter(Node target, Node rows, Node list) const;
+  // Enters the graph, in memory of its own that outlasts the run.
+  Node output(Node x) const;
+  void store(Node x, Node target) const { ggml_build_forward_expand(nodes_, ggml_cpy(context, x, target)); }
+
+  // Of each run of a row that is as long as the norm.
+  Node normed(Node x, const std::optional<Norm>& norm) const;
+  Node hadamard(Node x, int block) const;
+  // With `experts`, [used, rows], the result is [outputs, used, rows].
+  Node product(const Matrix& matrix, Node x, Node experts = nullptr);
+  // The same, with the mean of `planes` in the place of the matrix's tensor.
+  Node product(const Matrix& matrix, std::span<const Node> planes, Node x, Node experts = nullptr);
+
+  ggml_context* const context;
+  Weights& weights;
+
+ private:
+  Node folded(Node x, const Fold& fold);
+
+  ggml_cgraph* nodes_;
+  std::map<std::pair<Node, const Fold*>, Node> folded_;
+};
+
+}  // namespace gallop::ggml

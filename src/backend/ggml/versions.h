@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ggml.h>
+
+#include "weights/tensor_type.h"
+
+// All that differs between the versions of ggml, from 0.12 to 1.0.
+namespace gallop::ggml {
+
+bool has_type(TensorType type);
+
+struct DeltaNetOperands {
+  ggml_tensor *queries, *keys, *values, *log_decays, *betas;  // [size or 1, heads, steps, sequences]
+  ggml_tensor* matrices;                                      // A row for each sequence.
+};
+
+// The result holds a row for each step, and then each sequence's last matrices. It asks for no snapshot of an earlier
+// step, as the versions order those differently.
+ggml_tensor* gated_delta_net(ggml_context* context, const DeltaNetOperands& operands);
+
+void accumulate_in_f32(ggml_tensor* attention);
+
+// Marks an empty graph as one that will not change once it has run. A worker then gets it only once, and CUDA replays
+// it without comparing its nodes.
+void give_identity(ggml_cgraph* graph);
+
+}  // namespace gallop::ggml
