@@ -18,7 +18,7 @@ CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 
-.PHONY: build run install package test test-quick test-clients test-devices test-rpc test-browser test-aarch64 soak build-tests fuzz build-fuzzer lint format docs clean
+.PHONY: build run install package test test-quick test-clients test-devices test-rpc test-browser test-aarch64 soak build-tests build-device-tests fuzz build-fuzzer lint format docs clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -39,6 +39,9 @@ package: build
 build-tests: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD)
 
+build-device-tests: $(BUILD)/build.ninja $(REFERENCE)
+	$(IN_ENV) cmake --build $(BUILD) --target gallop models_test server_test models_probe engine_probe engine_acceptance_probe
+
 test-quick: build-tests $(REFERENCE)
 	$(IN_ENV) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
@@ -49,13 +52,18 @@ test-clients: $(BUILD)/build.ninja $(REFERENCE) $(CLIENTS)
 	$(IN_ENV) cmake --build $(BUILD) --target apps_scripted_probe
 	GALLOP_BUILD=$(BUILD) $(IN_ENV) pytest -q tests/e2e/real_clients.py
 
-# Vulkan on Mesa's software rasteriser, which is listed twice to give two devices.
-test-devices: build-tests $(REFERENCE) $(LAVAPIPE)
-	VK_ICD_FILENAMES=$$(echo "$$PWD"/$(dir $(LAVAPIPE))share/vulkan/icd.d/*.json) GGML_VK_VISIBLE_DEVICES=0,0 \
-	  GALLOP_BUILD=$(BUILD) scripts/test-devices Vulkan0 Vulkan0,Vulkan1 none,Vulkan0
+# Vulkan on Mesa's software rasteriser, which is listed twice to give two devices. Its emulated matrix units give wrong
+# products. It takes seconds to compile each shader, so only a few models run.
+test-devices: export GGML_VK_VISIBLE_DEVICES = 0,0
+test-devices: export GGML_VK_DISABLE_COOPMAT = 1
+test-devices: export MESA_SHADER_CACHE_DIR = $(CURDIR)/.cache/shaders
+test-devices: export GALLOP_TEST_MODELS = Ggml.*:*/Ggml:*Ggml*/Hybrid*ed:*Ggml*/HybridExperts:*Ggml*/HybridTernary
+test-devices: build-device-tests $(LAVAPIPE)
+	VK_ICD_FILENAMES=$$(echo "$$PWD"/$(dir $(LAVAPIPE))share/vulkan/icd.d/*.json) GALLOP_BUILD=$(BUILD) \
+	  scripts/test-devices Vulkan0 Vulkan0,Vulkan1 none,Vulkan0
 
 test-rpc: $(OWN_GGML)
-	$(MAKE) build-tests PRESET=own-ggml
+	$(MAKE) build-device-tests PRESET=own-ggml
 	GALLOP_BUILD=build/own-ggml scripts/test-devices --workers 2 CPU RPC0,RPC1 none,RPC0
 
 test-aarch64: $(ENV)

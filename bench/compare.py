@@ -49,7 +49,7 @@ DEFAULT: Settings = {**PLAIN, GALLOP: [""]}
 MTP: Settings = {
     GALLOP: [""],
     IK: [IK_BEST, IK_MTP, IK_MTP.replace("n_max=2", "n_max=1")],
-    LLAMA: ["", "--spec-type draft-mtp --spec-draft-n-max 1", "--spec-type draft-mtp --spec-draft-n-max 3"],
+    LLAMA: ["", *(f"--spec-type draft-mtp --spec-draft-n-max {depth}" for depth in (1, 3, 5))],
 }
 DRAFTED: Settings = {
     GALLOP: ["-md {draft}"],
