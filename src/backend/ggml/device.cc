@@ -1,6 +1,8 @@
 #include "backend/ggml/device.h"
 
 #include <array>
+#include <mutex>
+#include <shared_mutex>
 
 #include "backend/ggml/versions.h"
 #include "base/error.h"
@@ -8,6 +10,25 @@
 
 namespace gallop::ggml {
 namespace {
+
+// A worker forgets all its graphs when any buffer is freed, and hangs up if it is then asked for one.
+struct Freeings {
+  std::shared_mutex mutex;
+  int64_t count = 0;
+};
+
+Freeings& freeings() {
+  static Freeings all;
+  return all;
+}
+
+// `may_free` returns whether it did.
+bool count_freeing(const auto& may_free) {
+  const std::lock_guard lock(freeings().mutex);
+  const bool freed = may_free();
+  freeings().count += freed ? 1 : 0;
+  return freed;
+}
 
 class OwnFloats final : public TensorFloats {
  public:
@@ -29,10 +50,9 @@ ggml_context_ptr make_context(size_t tensors, size_t other_bytes) {
 }
 
 Graph::Graph(size_t most_tensors)
-    : context(make_context(most_tensors, ggml_graph_overhead_custom(most_tensors, false))),
-      nodes(ggml_new_graph_custom(context.get(), most_tensors, false)) {
-  give_identity(nodes);
-}
+    : context(make_context(most_tensors, 2 * ggml_graph_overhead_custom(most_tensors, false))),
+      nodes(ggml_new_graph_custom(context.get(), most_tensors, false)),
+      named_(ggml_new_graph_custom(context.get(), most_tensors, false)) {}
 
 std::string Device::objection(const Graph& graph) const {
   for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph.nodes), ggml_graph_n_nodes(graph.nodes))) {
@@ -48,19 +68,29 @@ std::string Device::objection(const Graph& graph) const {
 
 void Device::run(const Graph& graph) const {
   if (ggml_graph_n_nodes(graph.nodes) == 0) return;
-  const ggml_status status = ggml_backend_graph_compute(backend(), graph.nodes);
+  const std::shared_lock lock(freeings().mutex);
+  if (std::exchange(graph.named_at_, freeings().count) != freeings().count)
+    copy_with_identity(graph.nodes, graph.named_);
+  const ggml_status status = ggml_backend_graph_compute(backend(), graph.named_);
   if (status != GGML_STATUS_SUCCESS) fail("the device {} failed: {}", name(), ggml_status_to_string(status));
 }
 
 Arena::Arena(const Device& device)
     : device_(device), allocator_(ggml_gallocr_new(ggml_backend_get_default_buffer_type(device.backend()))) {}
 
+Arena::~Arena() {
+  count_freeing([&] { return std::exchange(allocator_, nullptr) != nullptr; });
+}
+
 bool Arena::reserve(const Graph& graph) {
   if (ggml_graph_n_nodes(graph.nodes) == 0) return false;
-  const size_t before = bytes();
-  if (!ggml_gallocr_reserve(allocator_.get(), graph.nodes))
-    fail("the device {} has no room for a pass", device_.name());
-  return bytes() != before;
+  bool has_room = false;
+  const bool moved = count_freeing([&, before = bytes()] {
+    has_room = ggml_gallocr_reserve(allocator_.get(), graph.nodes);
+    return !has_room || bytes() != before;
+  });
+  if (!has_room) fail("the device {} has no room for a pass", device_.name());
+  return moved;
 }
 
 void Arena::place(const Graph& graph) {
@@ -68,6 +98,10 @@ void Arena::place(const Graph& graph) {
   if (reserve(graph) || !ggml_gallocr_alloc_graph(allocator_.get(), graph.nodes)) {
     fail("the device {} could not lay out a pass", device_.name());
   }
+}
+
+TensorStore::~TensorStore() {
+  count_freeing([&] { return !std::exchange(buffers_, {}).empty(); });
 }
 
 ggml_tensor* TensorStore::add(ggml_type type, std::span<const int64_t> shape, Fill fill) {

@@ -19,11 +19,18 @@ using Node = ggml_tensor*;
 // A context that holds descriptions of tensors, and none of their data.
 ggml_context_ptr make_context(size_t tensors, size_t other_bytes = 0);
 
-struct Graph {
+class Graph {
+ public:
   explicit Graph(size_t most_tensors);
 
   ggml_context_ptr context;
   ggml_cgraph* nodes;
+
+ private:
+  friend class Device;
+
+  ggml_cgraph* named_;  // The same nodes, under an identity that the device may remember them by.
+  mutable int64_t named_at_ = -1;
 };
 
 // An open device. One thread at a time may use it.
@@ -47,6 +54,7 @@ class Device {
 class Arena {
  public:
   explicit Arena(const Device& device);
+  ~Arena();
 
   // Returns whether the memory had to move, which spoils every graph that was placed before. Throws an Error if the
   // device has no room, which does the same.
@@ -68,6 +76,7 @@ class TensorStore {
 
   TensorStore(const Device& device, ggml_backend_buffer_usage usage, size_t most_tensors)
       : device_(device), usage_(usage), context_(make_context(most_tensors)) {}
+  ~TensorStore();
 
   // Without a `fill`, the contents are undefined.
   ggml_tensor* add(ggml_type type, std::span<const int64_t> shape, Fill fill = {});

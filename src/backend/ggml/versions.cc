@@ -40,14 +40,16 @@ ggml_tensor* gated_delta_net(ggml_context* context, const DeltaNetOperands& oper
 
 void accumulate_in_f32(ggml_tensor* attention) { set_precision(attention); }
 
-// Only ggml's scheduler hands out identities, and it gives one to each graph that it is asked to split.
-void give_identity(ggml_cgraph* graph) {
+// Only ggml's scheduler hands out identities, and it gives one to each graph that it splits, even an empty one.
+void copy_with_identity(ggml_cgraph* from, ggml_cgraph* to) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   static ggml_backend_t host = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr);
   static ggml_backend_sched_t scheduler = ggml_backend_sched_new(&host, nullptr, 1, 1, false, false);
   ggml_backend_sched_reset(scheduler);
-  ggml_backend_sched_split_graph(scheduler, graph);
+  ggml_graph_clear(to);
+  ggml_backend_sched_split_graph(scheduler, to);
+  ggml_graph_cpy(from, to);
 }
 
 }  // namespace gallop::ggml

@@ -20,8 +20,8 @@ ggml_tensor* gated_delta_net(ggml_context* context, const DeltaNetOperands& oper
 
 void accumulate_in_f32(ggml_tensor* attention);
 
-// Marks an empty graph as one that will not change once it has run. A worker then gets it only once, and CUDA replays
-// it without comparing its nodes.
-void give_identity(ggml_cgraph* graph);
+// The copy gets a new identity, and may not change. A worker then gets it only once, and CUDA replays it without
+// comparing its nodes.
+void copy_with_identity(ggml_cgraph* from, ggml_cgraph* to);
 
 }  // namespace gallop::ggml

@@ -33,6 +33,8 @@ std::vector<std::byte> random_blocks(TensorType type, int64_t weights, std::mt19
   std::vector<float> values(info.block_weights);
   while (blocks.size() < byte_size(type, weights)) {
     std::ranges::generate(block, [&] { return static_cast<std::byte>(random()); });
+    // Its scales have no sign, and Vulkan trusts that.
+    for (int i = 0; type == kNVFP4 && i < 4; ++i) block[i] &= std::byte{0x7F};
     dequantize(type, block, values);
     const float power = std::inner_product(values.begin(), values.end(), values.begin(), 0.0f) / info.block_weights;
     if (power > 0.1f && power < 10) blocks.append_range(block);
