@@ -4,6 +4,7 @@
 
 #include "backend/footprint.h"
 #include "backend/ggml/encoding.h"
+#include "backend/ggml/sequences.h"
 
 namespace gallop {
 namespace {
@@ -20,9 +21,9 @@ size_t bytes_on_device(const Matrix& matrix) {
 }
 
 void add_attention(DeviceLoad& load, const AttentionParams& params, const RuntimeOptions& options) {
-  // The mask is made in floats, and CUDA reads a quantised cache through a copy in F16.
+  // Beside the mask, CUDA reads a quantised cache through a copy in F16.
   const bool is_quantised = type_info(options.key_type).block_weights * type_info(options.value_type).block_weights > 1;
-  load.work_token = kMaxPassRows * (sizeof(float) * (params.window > 0 ? 2 : 1) + 2) + 2 * sizeof(float) +
+  load.work_token = size_t{2} * kMaxPassRows + sizeof(float) * (ggml::kMaskRows * (params.window > 0 ? 2 : 1) + 2) +
                     (is_quantised ? size_t{4} * params.kv_heads * params.head_size : 0);
   load.state += load.token * kSpareCells * options.sequences;
   load.work += load.work_token * kSpareCells * options.sequences;

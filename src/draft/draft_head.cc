@@ -21,11 +21,15 @@ constexpr double kHighMissRate = 0.25;
 constexpr int kNeighbours = 1024;
 constexpr int kRowsInTask = 256;
 
-TensorType trimmed_type(const Tensor& tensor) {
+TensorType trimmed_type(const Tensor& tensor, bool on_device) {
+  using enum TensorType;
   constexpr size_t kSmall = 1 << 20;
-  if (tensor.columns() % 32 != 0) return TensorType::kF32;
-  const bool is_cheap = tensor.data.size() <= std::max(kSmall, byte_size(TensorType::kQ4_0, tensor.weights()));
-  return is_cheap && kernels::find_tile_kernel(tensor.type) ? tensor.type : TensorType::kQ4_0;
+  constexpr std::array kOnEveryDevice = {kF32, kF16, kQ8_0, kQ4_K};
+  if (tensor.columns() % 32 != 0) return kF32;
+  const bool is_cheap = tensor.data.size() <= std::max(kSmall, byte_size(kQ4_0, tensor.weights()));
+  const bool runs = on_device ? std::ranges::contains(kOnEveryDevice, tensor.type)
+                              : kernels::find_tile_kernel(tensor.type).has_value();
+  return is_cheap && runs ? tensor.type : kQ4_0;
 }
 
 int most_rows(const Head& head) { return std::min<int>(head.matrix.outputs(), kMostCommon + kMostAdded); }
@@ -34,7 +38,7 @@ int most_rows(const Head& head) { return std::min<int>(head.matrix.outputs(), kM
 
 DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool, DevicePtr device)
     : head_(std::move(head)),
-      type_(trimmed_type(head_.matrix.tensor)),
+      type_(trimmed_type(head_.matrix.tensor, device != nullptr)),
       outputs_(vocabulary, -1),
       admitted_(vocabulary),
       pool_(pool),
@@ -53,9 +57,9 @@ DraftHead::DraftHead(Head head, int vocabulary, ThreadPool& pool, DevicePtr devi
   store_admitted();
 }
 
-size_t DraftHead::most_bytes(const Head& head) {
+size_t DraftHead::most_bytes(const Head& head, bool on_device) {
   const Tensor& tensor = head.matrix.tensor;
-  return byte_size(trimmed_type(tensor), tensor.columns()) * most_rows(head);
+  return byte_size(trimmed_type(tensor, on_device), tensor.columns()) * most_rows(head);
 }
 
 bool DraftHead::admit(Token token) {

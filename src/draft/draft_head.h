@@ -25,7 +25,7 @@ class DraftHead {
   DraftHead(const DraftHead&) = delete;
   DraftHead& operator=(const DraftHead&) = delete;
 
-  static size_t most_bytes(const Head& head);
+  static size_t most_bytes(const Head& head, bool on_device);
 
   void observe(const PassReport& report);
 

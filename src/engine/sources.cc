@@ -100,10 +100,10 @@ void SourceLoader::add_trained(DrafterKind kind, const Gguf& file, Program& targ
   found_.insert_range(sources_of(kind));
   const auto add = [&](auto make, auto loaded) {
     needs_.on_host += footprint_of(loaded.program, options.draft_key_type, options.draft_value_type);
-    needs_.on_host.weights += DraftHead::most_bytes(loaded.head);
+    needs_.on_host.weights += DraftHead::most_bytes(loaded.head, false);
     needs_.on_device.add_beside(drafter_load(loaded.program, options));
     needs_.on_device.add_beside(
-        {DraftHead::most_bytes(loaded.head), options.slots * FeatureQueue::most_bytes(loaded.features)});
+        {DraftHead::most_bytes(loaded.head, true), options.slots * FeatureQueue::most_bytes(loaded.features)});
     networks_.emplace_back([make, kind, network = std::move(loaded)](const DrafterSetting& setting) mutable {
       return make(std::string(type_of(kind).name), std::move(network), setting);
     });

@@ -24,25 +24,37 @@ Node PassNodes::list(size_t index) {
   });
 }
 
-// For each cell and row, the cell's entry less the row's.
-Node PassNodes::differences(Node table, Pass::List of_rows) {
+// For each cell and each of some rows, the cell's entry less the row's.
+Node PassNodes::differences(Node table, Pass::List list_of_rows, Rows rows) {
   ggml_context* context = builder_.context;
-  Node rows = builder_.as_rows(ggml_cast(context, list(of_rows), GGML_TYPE_F32), 1);
-  Node cells = ggml_repeat_4d(context, ggml_view_1d(context, table, pass.cells, 0), pass.cells, rows->ne[1], 1, 1);
-  return ggml_sub(context, cells, rows);
+  Node entries = ggml_view_1d(context, list(list_of_rows), rows.count, rows.first * sizeof(int32_t));
+  Node cells = ggml_repeat_4d(context, ggml_view_1d(context, table, pass.cells, 0), pass.cells, rows.count, 1, 1);
+  return ggml_sub(context, cells, builder_.as_rows(ggml_cast(context, entries, GGML_TYPE_F32), 1));
+}
+
+// In floats, with 0 for each committed cell that a row sees.
+Node PassNodes::mask_by_tables(Sight sight, Rows rows) {
+  constexpr float kBeyondF16 = -1e9F;
+  ggml_context* context = builder_.context;
+  Node hidden = ggml_sqr(context, differences(inputs_.owners_, Pass::kOwners, rows));
+  if (sight.window > 0) {
+    Node ahead = differences(inputs_.indices_, Pass::kIndices, rows);
+    Node too_far = ggml_relu(context, ggml_scale_bias(context, ahead, -1, static_cast<float>(1 - sight.window)));
+    hidden = ggml_add(context, hidden, too_far);
+  }
+  return ggml_scale(context, hidden, kBeyondF16);
 }
 
 Node PassNodes::mask(Sight sight) {
   return memoize(masks_, sight, [&] {
-    constexpr float kBeyondF16 = -1e9F;
     ggml_context* context = builder_.context;
-    Node hidden = ggml_sqr(context, differences(inputs_.owners_, Pass::kOwners));
-    if (sight.window > 0) {
-      Node ahead = differences(inputs_.indices_, Pass::kIndices);
-      Node too_far = ggml_relu(context, ggml_scale_bias(context, ahead, -1, static_cast<float>(1 - sight.window)));
-      hidden = ggml_add(context, hidden, too_far);
+    const int64_t all = std::ssize(pass.lists[Pass::kOwners]);
+    Node mask = ggml_new_tensor_2d(context, GGML_TYPE_F16, pass.cells, all);
+    for (int64_t first = 0; first < all; first += kMaskRows) {
+      const Rows rows{first, std::min(kMaskRows, all - first)};
+      builder_.store(mask_by_tables(sight, rows),
+                     ggml_view_2d(context, mask, pass.cells, rows.count, mask->nb[1], first * mask->nb[1]));
     }
-    Node mask = ggml_cast(context, ggml_scale(context, hidden, kBeyondF16), GGML_TYPE_F16);
     const auto& sights = inputs_.layout_.sights;
     Node places = list(Pass::kFirstMask + (std::ranges::find(sights, sight) - sights.begin()));
     Node zeros = builder_.as_rows(ggml_view_1d(context, inputs_.zeros_, places->ne[0], 0), 1);

@@ -37,7 +37,12 @@ class PassNodes {
   const Pass& pass;
 
  private:
-  Node differences(Node table, Pass::List of_rows);
+  struct Rows {
+    int64_t first, count;
+  };
+
+  Node differences(Node table, Pass::List list_of_rows, Rows rows);
+  Node mask_by_tables(Sight sight, Rows rows);
 
   const Inputs& inputs_;
   const Builder& builder_;

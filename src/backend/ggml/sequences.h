@@ -21,6 +21,9 @@
 // whose gates are zero, which leave the state as it is.
 namespace gallop::ggml {
 
+// A mask is made in floats, which take twice its room, so only this many rows at a time.
+inline constexpr int64_t kMaskRows = 64;
+
 // Which keys the queries of a layer see.
 struct Sight {
   int window = 0;

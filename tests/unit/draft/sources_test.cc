@@ -11,6 +11,7 @@
 #include "draft/draft_head.h"
 #include "draft/history_drafter.h"
 #include "draft/recycle_drafter.h"
+#include "test_devices.h"
 
 namespace gallop {
 namespace {
@@ -90,9 +91,10 @@ TEST(Calibrator, ChancesComeTrueWhateverTheSourcesClaim) {
   EXPECT_NEAR(tree[2].chance, 0.6, 0.08);
 }
 
-class TrimmedHead : public testing::Test {
+// A ternary head, whose type no device has.
+class TrimmedHead : public testing::TestWithParam<const char*> {
  protected:
-  static constexpr int kWidth = 64;
+  static constexpr int kWidth = 128;
   static constexpr int kVocabulary = 40000;
 
   static std::vector<float> random_weights() {
@@ -102,9 +104,11 @@ class TrimmedHead : public testing::Test {
     return weights;
   }
 
-  static MappedFile in_a_file(std::span<const float> weights) {
+  static MappedFile in_a_file(std::span<const float> values) {
+    std::vector<std::byte> weights(byte_size(TensorType::kPQ2_0, std::ssize(values)));
+    quantize(TensorType::kPQ2_0, values, kWidth, weights);
     const std::filesystem::path path = std::format("{}head-{}", testing::TempDir(), std::random_device()());
-    std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(weights.data()), weights.size_bytes());
+    std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(weights.data()), std::ssize(weights));
     MappedFile file(path);
     std::filesystem::remove(path);
     return file;
@@ -120,10 +124,13 @@ class TrimmedHead : public testing::Test {
   std::vector<float> weights_ = random_weights();
   MappedFile file_ = in_a_file(weights_);
   ThreadPool pool_{2};
-  DraftHead head_{{{}, {{"head", TensorType::kF32, {kWidth, kVocabulary}, file_.bytes()}}}, kVocabulary, pool_};
+  DraftHead head_{{{}, {{"head", TensorType::kPQ2_0, {kWidth, kVocabulary}, file_.bytes()}}},
+                  kVocabulary,
+                  pool_,
+                  TestDevices(GetParam()).last()};
 };
 
-TEST_F(TrimmedHead, FollowsTheContextAndTheTarget) {
+TEST_P(TrimmedHead, FollowsTheContextAndTheTarget) {
   EXPECT_TRUE(names(77));
   EXPECT_FALSE(names(30000));
   head_.observe({0, Tokens{5, 30000}, 0, {{VerifiedRow{0, 0, {{{31000, 0.9F}, {32000, 0.001F}}}}}}});
@@ -133,7 +140,7 @@ TEST_F(TrimmedHead, FollowsTheContextAndTheTarget) {
   EXPECT_FALSE(names(30001));
 }
 
-TEST_F(TrimmedHead, TakesInAWholeScriptWhenMostTokensMiss) {
+TEST_P(TrimmedHead, TakesInAWholeScriptWhenMostTokensMiss) {
   std::mt19937 random(2);
   Tokens text(40);
   for (Token& token : text) token = static_cast<Token>(20480 + random() % 4096);
@@ -142,10 +149,12 @@ TEST_F(TrimmedHead, TakesInAWholeScriptWhenMostTokensMiss) {
   EXPECT_FALSE(names(39000));
 }
 
-TEST_F(TrimmedHead, RefusesScoresThatAreNotFinite) {
+TEST_P(TrimmedHead, RefusesScoresThatAreNotFinite) {
   weights_[0] = NAN;
   EXPECT_THROW(names(0), Error);
 }
+
+INSTANTIATE_TEST_SUITE_P(, TrimmedHead, testing::Values("none", "CPU"));
 
 }  // namespace
 }  // namespace gallop

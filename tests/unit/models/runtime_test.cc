@@ -217,6 +217,17 @@ TEST(Ggml, ARequestThatGivesNanLeavesNothingBehind) {
   EXPECT_EQ(runner.feed(text), wanted);
 }
 
+TEST(Ggml, NamesWhatFallsBackToTheCpu) {
+  Blueprint blueprint;
+  blueprint.add("rare", kTQ1_0, {256, 8}, 0, 1);
+  const auto file = blueprint.open();
+  const Program program = product_program({file->tensors().front()}, {file->tensors().front()});
+  const DevicePtr device = TestDevices("CPU").last();
+  if (find_objections(device, program, {}).back().empty()) GTEST_SKIP() << "the device has TQ1_0";
+  EXPECT_THAT(Runner(program, Backend::kGgml)->describe(),
+              testing::Contains(testing::ContainsRegex("no MUL_MAT for tq1_0.* fall back to the CPU.*: rare")));
+}
+
 TEST(Ggml, RefusesWhatItCannotDo) {
   const auto file = tiny_model("llama", kQ8_0).open();
   const Program program = load_model(*file).program;
