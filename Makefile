@@ -57,7 +57,7 @@ test-clients: $(BUILD)/build.ninja $(REFERENCE) $(CLIENTS)
 test-devices: export GGML_VK_VISIBLE_DEVICES = 0,0
 test-devices: export GGML_VK_DISABLE_COOPMAT = 1
 test-devices: export MESA_SHADER_CACHE_DIR = $(CURDIR)/.cache/shaders
-test-devices: export GALLOP_TEST_MODELS = Ggml.*:*/Ggml:*Ggml*/HybridFolded:*Ggml*/HybridExperts:*Ggml*/HybridTernary
+test-devices: export GALLOP_TEST_MODELS = Ggml.*:*Folds*/Ggml:*Ggml*/HybridFolded:*Ggml*/HybridExperts:*Ggml*/HybridTernary
 test-devices: build-device-tests $(LAVAPIPE)
 	VK_ICD_FILENAMES=$$(echo "$$PWD"/$(dir $(LAVAPIPE))share/vulkan/icd.d/*.json) GALLOP_BUILD=$(BUILD) \
 	  scripts/test-devices Vulkan0 Vulkan0,Vulkan1 none,Vulkan0

@@ -185,7 +185,7 @@ TEST(Ggml, TypesThatItLacksAreConvertedExactly) {
 }
 
 TEST(Ggml, ARowsShortlistHasItsBestLogits) {
-  const auto file = tiny_model("qwen35", kQ8_0).open();
+  const auto file = tiny_model("qwen35").open();
   const Runner runner(load_model(*file).program, Backend::kGgml, {.context = 8, .shortlist = 9});
   const std::vector<Token> tokens = {1, 2, 3};
   const std::vector<int> parents = {-1, 0, 1};
