@@ -47,6 +47,8 @@ std::error_code flush_file(int file);
 int physical_cores();
 // The limits on its processor time, as `threads_within` takes them.
 std::vector<std::string> processor_quotas();
+// The calling thread's, which grows downwards. Empty if the system does not say.
+std::span<const std::byte> own_stack();
 // Empty if the system does not say.
 std::filesystem::path program_path();
 // Makes the system's other ways of asking a process to end, if it has any, raise SIGTERM.

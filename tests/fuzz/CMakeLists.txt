@@ -6,7 +6,7 @@ if(GALLOP_FUZZ)
   file(GLOB parsers CONFIGURE_DEPENDS ${src}/chat/jinja/*.cc ${src}/chat/reply/*.cc ${src}/chat/tools/*.cc
        ${src}/tokenizer/*.cc ${src}/weights/gguf*.cc ${src}/weights/tensor*.cc)
   foreach(name base/block_pool base/log base/mapped_file base/memory base/partial_file base/posix/files base/posix/pages
-          base/text engine/cache/archive
+          base/linux/cgroup base/linux/machine base/stack base/text engine/cache/archive
           weights/digest weights/extra_codecs weights/json_node weights/names weights/safetensors)
     list(APPEND parsers ${src}/${name}.cc)
   endforeach()

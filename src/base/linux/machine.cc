@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -55,6 +56,16 @@ std::vector<std::string> os::processor_quotas() {
   quotas.push_back(first_word("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") + ' ' +
                    first_word("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
   return quotas;
+}
+
+std::span<const std::byte> os::own_stack() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* bottom = nullptr;
+  size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &bottom, &bytes);
+  pthread_attr_destroy(&attributes);
+  return {static_cast<const std::byte*>(bottom), bytes};
 }
 
 std::filesystem::path os::program_path() {

@@ -1,4 +1,5 @@
 #include <mach-o/dyld.h>
+#include <pthread.h>
 #include <sys/sysctl.h>
 
 #include <algorithm>
@@ -36,6 +37,11 @@ int os::physical_cores() {
 }
 
 std::vector<std::string> os::processor_quotas() { return {}; }
+
+std::span<const std::byte> os::own_stack() {
+  const size_t bytes = pthread_get_stacksize_np(pthread_self());
+  return {static_cast<const std::byte*>(pthread_get_stackaddr_np(pthread_self())) - bytes, bytes};
+}
 
 std::filesystem::path os::program_path() {
   std::array<char, PATH_MAX> path{};

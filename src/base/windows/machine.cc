@@ -50,4 +50,10 @@ std::vector<std::string> os::processor_quotas() {
   return {std::format("{} 10000", job.CpuRate * GetActiveProcessorCount(ALL_PROCESSOR_GROUPS))};
 }
 
+std::span<const std::byte> os::own_stack() {
+  ULONG_PTR bottom = 0, top = 0;
+  GetCurrentThreadStackLimits(&bottom, &top);
+  return {reinterpret_cast<const std::byte*>(bottom), top - bottom};
+}
+
 }  // namespace gallop

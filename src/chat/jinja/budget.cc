@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/stack.h"
 #include "base/text.h"
 
 namespace gallop::jinja {
@@ -43,7 +44,9 @@ void Budget::release(size_t bytes) {
 Budget::Level::Level() {
   spend(1);
   if (current == nullptr) return;
-  if (current->depth_ == kMaxDepth) fail("it nests or recurses more than {} levels deep", kMaxDepth);
+  if (current->depth_ == kMaxDepth || stack_runs_low()) {
+    fail("it nests or recurses more than {} levels deep", current->depth_);
+  }
   ++current->depth_;
 }
 
