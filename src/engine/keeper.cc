@@ -10,10 +10,13 @@ Keeper::Keeper(Decoder& decoder, CacheLimits limits, int spacing, std::unique_pt
 
 bool Keeper::should_wait(const Job& job, std::span<Slot* const> running) {
   const Wanted wanted = job.reusable();
-  int worthwhile = cache_.find(wanted).usable + 2 * kLeastCheckpointGap;
+  constexpr int kLeastGain = 2 * kLeastCheckpointGap;
+  int worthwhile = 0;
   for (Slot* slot : running) {
     if (slot->owner != wanted.owner || !slot->job->uses_cache()) continue;
     const int shared = common_prefix(slot->job->context(), wanted.text);
+    if (shared < kLeastGain) continue;
+    if (worthwhile == 0) worthwhile = cache_.find(wanted).usable + kLeastGain;
     if (shared >= worthwhile && shared > std::ssize(slot->cached) && !slot->is_replying()) {
       slot->marks.insert(shared);
       return true;
@@ -26,19 +29,31 @@ bool Keeper::should_wait(const Job& job, std::span<Slot* const> running) {
   return false;
 }
 
+int Keeper::own_prefix(const Slot& slot, Wanted wanted) const {
+  return slot.owner == wanted.owner ? usable_prefix(slot.cached, wanted.text, cache_.rewinds()) : 0;
+}
+
+// What arrives may be damaged, or meant for a job that has left, so it asks again until the folder has nothing better.
+bool Keeper::awaits_folder(const Job& job, const Slot& slot, bool may_block) {
+  if (!folder_) return false;
+  const Wanted wanted = job.reusable();
+  do {
+    if (fetched_.valid()) {
+      if (!may_block && fetched_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return true;
+      // While it is held here, the cache cannot evict it.
+      if (const SharedCheckpoint stored = fetched_.get()) cache_.add(stored);
+    }
+    const int known = std::max(own_prefix(slot, wanted), cache_.find(wanted).usable);
+    fetched_ = folder_->fetch(wanted, known, [&](int tokens) { cache_.make_room(1, tokens - known); });
+  } while (fetched_.valid());
+  return false;
+}
+
 void Keeper::resume(Slot& slot) {
   const Job& job = *slot.job;
-  const Wanted wanted = job.reusable();
   cache_.tick();
   const int own = cache_.rewinds() || slot.observed == std::ssize(slot.cached) ? slot.observed : 0;
-  PrefixCache::Match match = cache_.find(wanted);
-  const int known = std::max(own, match.usable);
-  const auto make_room_for = [&](int tokens) { cache_.make_room(1, tokens - known); };
-  if (SharedCheckpoint stored = folder_ ? folder_->load(wanted, known, make_room_for) : nullptr) {
-    cache_.add(stored);
-    match.usable = stored->length();
-    match.checkpoint = std::move(stored);
-  }
+  const PrefixCache::Match match = cache_.find(job.reusable());
   if (match.usable > own) {
     decoder_.restore(slot, *match.checkpoint, match.usable);
   } else {
@@ -67,9 +82,11 @@ void Keeper::note_step(Slot& slot) {
 
 void Keeper::keep(Slot& slot) {
   if (!slot.job->uses_cache() || std::ssize(slot.cached) < kLeastCheckpointGap) return;
-  if (!cache_.rewinds() &&
-      cache_.find({slot.owner, slot.cached}).usable + kLeastCheckpointGap / 2 > std::ssize(slot.cached))
-    return;
+  std::vector<SharedCheckpoint> held;
+  if (!cache_.rewinds()) held = cache_.prefixes({slot.owner, slot.cached});
+  if (!held.empty() && held.back()->length() + kLeastCheckpointGap / 2 > std::ssize(slot.cached)) return;
+  // The slot goes on holding this state, so a copy must not evict where a retry resumes, or the system's turn.
+  if (held.size() > 2) held.erase(held.begin() + 1, held.end() - 1);
   save(slot);
 }
 
@@ -83,6 +100,7 @@ void Keeper::save(Slot& slot, bool lasting) {
 }
 
 void Keeper::discard(Slot& slot) {
+  fetched_ = {};
   cache_.forget_prefixes({slot.owner, slot.text()});
   if (folder_) folder_->forget_prefixes({slot.owner, slot.text()});
   decoder_.truncate(slot, 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <span>
 #include <vector>
@@ -19,6 +20,9 @@ class Keeper {
   // Whether `job` should wait for a running one that is about to read the same text. That one then makes a checkpoint
   // where they part.
   bool should_wait(const Job& job, std::span<Slot* const> running);
+  // Whether `job`, which is to have `slot`, must wait while its beginning is read from the folder. With `may_block` the
+  // call itself waits.
+  bool awaits_folder(const Job& job, const Slot& slot, bool may_block);
   // Gives a slot as much of its new job's context as anything holds. `slot.observed` tokens of its own are the same.
   void resume(Slot& slot);
   // After a pass: makes a checkpoint if one is due.
@@ -33,13 +37,17 @@ class Keeper {
   void make_room(int checkpoints, int tokens) { cache_.make_room(checkpoints, tokens); }
   void adopt(Slot& slot, std::span<const SharedCheckpoint> lineage);
 
+  int64_t searches() const { return cache_.searches(); }
+
  private:
+  int own_prefix(const Slot& slot, Wanted wanted) const;
   void save(Slot& slot, bool lasting = false);
 
   Decoder& decoder_;
   int spacing_;
   PrefixCache cache_;
-  std::unique_ptr<CacheFolder> folder_;  // After the cache, whose checkpoints it writes as it ends.
+  std::unique_ptr<CacheFolder> folder_;    // After the cache, whose checkpoints it writes as it ends.
+  std::future<SharedCheckpoint> fetched_;  // After the folder, as it waits for the folder's reading to end.
 };
 
 }  // namespace gallop

@@ -161,6 +161,7 @@ void Scheduler::admit() {
       ++next;
       continue;
     }
+    if (keeper_.awaits_folder(job, *slot, /*may_block=*/active_.empty())) return;
     std::unique_ptr<Job> admitted = std::move(waiting_[next]);
     waiting_.erase(waiting_.begin() + next);
     start(*slot, std::move(admitted));

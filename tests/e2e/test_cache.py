@@ -1,15 +1,18 @@
 """The prefix cache, in memory and on disk, on the trained hybrid: what it saves, and that it changes nothing."""
 
+import contextlib
+import fcntl
 import json
 import random
 import shutil
+import signal
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from agent_session import new_tokens, session, tokens_of
-from conftest import DEVICES, PATIENCE, ROOT
+from conftest import DEVICES, LOCAL, PATIENCE, ROOT, wait_until
 from test_acceptance import DFLASH, FLAGS, MODEL, PROMPTS_AND_REPLIES
 
 HYBRID = ["-m", MODEL, "-c", 8192, "-t", 1]
@@ -59,6 +62,15 @@ def test_a_cached_reply_equals_a_fresh_one(serve, flags):
         assert cached(server, system + first) == 301
         assert cached(server, system + first[:100] + second) == 151
         assert cached(server, system + first[:100] + first) == 251
+
+
+@pytest.mark.parametrize("checkpoints", [1, 2])
+def test_very_few_checkpoints_serve_a_retry_and_the_next_turn(serve, checkpoints):
+    prompt = letters(0, 150) + END + letters(1, 20) + END
+    with serve(*HYBRID, "-np", 1, "--ctx-checkpoints", checkpoints) as server:
+        replies = [complete(server, prompt, n_predict=60) for _ in range(3)]
+        assert [reply["timings"]["cache_n"] for reply in replies] == [0, 171, 171]
+        assert cached(server, prompt + replies[0]["content"] + END) == 172 + 59
 
 
 def test_a_conversation_outlasts_a_long_task_elsewhere(serve):
@@ -115,6 +127,20 @@ def files_in(folder):
     return [path for path in folder.rglob("*") if path.is_file() and path.name != "lock"]
 
 
+@contextlib.contextmanager
+def stalled(paths):
+    """Whoever opens one of the files has to wait. Gives a function that tells whether anyone does."""
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(path.open("rb")) for path in paths]
+        for file in files:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # It is ignored, unlike SIGIO.
+            try:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            except OSError as error:
+                pytest.skip(f"the file system has no leases: {error}")
+        yield lambda: any(fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK for file in files)
+
+
 class TestFolder:
     PROMPT = letters(0, 200) + END + letters(1, 200)
 
@@ -128,6 +154,20 @@ class TestFolder:
         with serve(*HYBRID, "--cache-dir", folder) as server:
             assert cached(server, self.PROMPT[:220] + letters(2, 50)) == 201
             assert cached(server, self.PROMPT) == 393
+
+    def test_others_stream_on_while_it_is_read(self, serve, folder):
+        def written():
+            return server.json("/slots")[3]["next_token"][0]["n_decoded"]
+
+        endless = json.dumps({"prompt": "a", "ignore_eos": True, "id_slot": 3, "stream": True}).encode()
+        with serve(*HYBRID, "-c", 100_000, "--cache-dir", folder) as server, ThreadPoolExecutor(1) as pool:
+            with LOCAL.open(server.url + "/completion", endless, PATIENCE), stalled(files_in(folder)) as is_reading:
+                reply = pool.submit(complete, server, self.PROMPT)
+                wait_until(is_reading)
+                before = written()
+                wait_until(lambda: written() > before + 100)
+                assert not reply.done()
+            assert reply.result()["timings"]["cache_n"] == 393
 
     def test_it_serves_another_drafter_or_none(self, serve, folder):
         for flags in (FLAGS["dflash"], ["--spec-type", "none"]):

@@ -102,18 +102,20 @@ bool CacheFolder::leads_to(const Record& record, Wanted text) const {
   return matches(record, text.owner) && is_prefix(record.stored.tokens, text.text);
 }
 
-SharedCheckpoint CacheFolder::load(Wanted wanted, int known, const std::function<void(int)>& make_room) {
-  while (const std::optional<Record> record = best_record(wanted, known)) {
-    make_room(static_cast<int>(record->stored.tokens.size()));
-    try {
-      return std::make_shared<const Checkpoint>(
-          from_stored(record->stored, kinds_, std::bind_front(&CacheFolder::load_block, this)));
-    } catch (const Error& error) {
-      log::warning("dropping {} from the cache: {}", record->path.string(), error.what());
-      const std::lock_guard lock(mutex_);
-      remove_if([&](const Record& each) { return each.path == record->path; });
-    }
-  }
+std::future<SharedCheckpoint> CacheFolder::fetch(Wanted wanted, int known, const std::function<void(int)>& make_room) {
+  std::optional<Record> record = best_record(wanted, known);
+  if (!record) return {};
+  make_room(static_cast<int>(record->stored.tokens.size()));
+  return std::async(std::launch::async, &CacheFolder::load, this, *std::move(record));
+}
+
+SharedCheckpoint CacheFolder::load(const Record& record) try {
+  return std::make_shared<const Checkpoint>(
+      from_stored(record.stored, kinds_, std::bind_front(&CacheFolder::load_block, this)));
+} catch (const std::exception& error) {
+  log::warning("dropping {} from the cache: {}", record.path.string(), error.what());
+  const std::lock_guard lock(mutex_);
+  remove_if([&](const Record& each) { return each.path == record.path; });
   return nullptr;
 }
 
@@ -151,17 +153,20 @@ void CacheFolder::touch_beginning(Wanted text) {
 }
 
 SharedBlock CacheFolder::load_block(const std::string& digest, const BlockPool& pool) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto file = blocks_.find(digest);
   if (file == blocks_.end()) fail("the block {:.12} is gone", digest);
   if (SharedBlock block = file->second.in_memory.lock(); block && file->second.bytes == pool.block_bytes())
     return block;
+  lock.unlock();  // The engine's thread takes it too.
   try {
     SharedBlock block = checked_block(MappedFile(folder_ / digest).bytes(), digest, pool);
-    file->second.in_memory = block;
+    lock.lock();
+    if (blocks_.contains(digest)) blocks_[digest].in_memory = block;
     digests_[block] = digest;
     return block;
   } catch (const Error&) {
+    lock.lock();
     // All its users go, so that it is written anew when it is next computed.
     remove_if([&](const Record& each) { return std::ranges::contains(each.stored.blocks(), digest); });
     throw;

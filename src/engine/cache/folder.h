@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <filesystem>
+#include <future>
 #include <list>
 #include <map>
 #include <mutex>
@@ -22,9 +23,10 @@ class CacheFolder {
 
   // It is written later, if it is still in memory then.
   void offer(std::weak_ptr<const Checkpoint> checkpoint);
-  // The longest beginning of the text that it has, if that is well beyond `known` tokens; else null. It calls
-  // `make_room` with that length before it reads.
-  SharedCheckpoint load(Wanted wanted, int known, const std::function<void(int)>& make_room);
+  // Starts to read the longest beginning of the text that it has, if that is well beyond `known` tokens; else the
+  // result is not `valid`. It first calls `make_room` with that length. A damaged checkpoint is dropped, and gives
+  // null.
+  std::future<SharedCheckpoint> fetch(Wanted wanted, int known, const std::function<void(int)>& make_room);
   void forget_prefixes(Wanted wanted);
 
  private:
@@ -46,6 +48,7 @@ class CacheFolder {
   std::optional<Record> best_record(Wanted wanted, int known);
   void touch(std::list<Record>::iterator record);
   void touch_beginning(Wanted text);
+  SharedCheckpoint load(const Record& record);
   SharedBlock load_block(const std::string& digest, const BlockPool& pool);
   void write_offers(const std::stop_token& stop);
   void write(const Checkpoint& checkpoint);

@@ -24,6 +24,7 @@ PrefixCache::PrefixCache(std::vector<const SnapshotMemory*> memories, CacheLimit
     : memories_(std::move(memories)), limits_(limits) {}
 
 PrefixCache::Match PrefixCache::find(Wanted wanted) const {
+  ++searches_;
   Match best;
   for (const Entry& entry : entries_) {
     if (entry.checkpoint->owner != wanted.owner) continue;

@@ -30,6 +30,8 @@ class PrefixCache {
     int common = 0;  // The most that any checkpoint has in common with the text, usable or not.
   };
   Match find(Wanted wanted) const;
+  // How often `find` has run. It compares the text with every entry.
+  int64_t searches() const { return searches_; }
   // Those whose whole text begins the wanted one, shortest first.
   std::vector<SharedCheckpoint> prefixes(Wanted wanted) const;
 
@@ -62,6 +64,7 @@ class PrefixCache {
   std::list<Entry> entries_;
   size_t text_bytes_ = 0;  // Of the entries' tokens and notes.
   int64_t now_ = 0;
+  mutable int64_t searches_ = 0;
 };
 
 }  // namespace gallop

@@ -3,24 +3,21 @@
 
 #include <fstream>
 
-#include "backend/cpu/cpu_runtime.h"
-#include "base/log.h"
 #include "engine/keeper.h"
-#include "engine/sources.h"
+#include "engine/trained_hybrid.h"
 
 namespace gallop {
 namespace {
 
-// In the trained hybrid's language, a letter is a token and follows from the six before it.
-class Resuming : public testing::TestWithParam<DraftSource> {
+class Resuming : public testing::TestWithParam<DraftSource>, protected TrainedHybrid {
  protected:
-  static constexpr int kRoom = 1024;
-
-  Resuming() { log::set_level(log::Level::kError); }
+  Resuming()
+      : TrainedHybrid({.draft_model = GetParam() == DraftSource::kMtp ? "" : kHybridDflashFile,
+                       .threads = 1,
+                       .draft_sources = std::set{GetParam()}}) {}
 
   Stats run(std::string_view prompt, int tokens) {
-    slot_.job = std::make_unique<Job>(Request{tokenizer_.encode(prompt), {.temperature = 0}, tokens}, tokenizer_,
-                                      Job::Limits{kRoom, 8}, std::vector<SourceStats>(1));
+    slot_.job = make_job({tokenizer_.encode(prompt), {.temperature = 0}, tokens}, speculator_);
     slot_.observed = common_prefix(slot_.cached, slot_.job->reusable().text);
     keeper_.resume(slot_);
     slot_.job->start(0, static_cast<int>(slot_.cached.size()));
@@ -35,21 +32,10 @@ class Resuming : public testing::TestWithParam<DraftSource> {
   // The drafter is always asked, as it has no account.
   std::vector<Source> drafter() {
     std::vector<Source> sources;
-    sources.push_back({std::move(loader_.load({1, kRoom, tokenizer_.size(), pool_}).front().drafter)});
+    sources.push_back({std::move(load_sources().front().drafter)});
     return sources;
   }
 
-  Gguf file_{GALLOP_ROOT "/tests/fixtures/hybrid.gguf"};
-  Tokenizer tokenizer_{file_};
-  Program program_ = load_model(file_).program;
-  SourceLoader loader_{
-      {.draft_model = GetParam() == DraftSource::kMtp ? "" : GALLOP_ROOT "/tests/fixtures/hybrid-dflash.gguf",
-       .draft_sources = std::set{GetParam()}},
-      file_,
-      program_,
-      tokenizer_};
-  ThreadPool pool_{1};
-  std::unique_ptr<Runtime> runtime_ = make_cpu_runtime(program_, {1, kRoom}, pool_);
   Speculator speculator_{drafter(), CostCurve({{{1, 1}, {12, 1}}}), true, [now = 0.0]() mutable { return ++now; }};
   Decoder decoder_{*runtime_, speculator_, tokenizer_.size()};
   Keeper keeper_{decoder_, {1 << 30, 1 << 30}, 0};

@@ -79,6 +79,8 @@ class Rig {
     return 31.5 * tokens / (clock - start);
   }
 
+  int64_t cache_searches() const { return keeper_.searches(); }
+
   double clock = 0;
   FakeDrafterTraits drafter;
   FakeRuntime runtime;
@@ -163,6 +165,14 @@ TEST(Cache, RequestsThatArriveTogetherReadTheirCommonTextOnce) {
     }
     EXPECT_LT(rig.runtime.rows_run, 2000);
   }
+}
+
+TEST(Cache, IsSearchedOnceForARequestThatSharesNothingWithThoseRunning) {
+  Rig rig({.speculate = false, .recurrent = true});
+  Generation first = rig.submit(request(1, 100, 50));
+  rig.run(request(2, 100, 50));
+  Rig::collect(std::move(first));
+  EXPECT_EQ(rig.cache_searches(), 2);
 }
 
 TEST(Fairness, AShortPromptDoesNotWaitForALongOne) {

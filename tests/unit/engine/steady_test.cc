@@ -6,11 +6,9 @@
 #include <filesystem>
 #include <new>
 
-#include "backend/cpu/cpu_runtime.h"
 #include "backend/cpu/projection.h"
-#include "base/log.h"
 #include "engine/decoder.h"
-#include "engine/sources.h"
+#include "engine/trained_hybrid.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -29,17 +27,14 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 namespace gallop {
 namespace {
 
-constexpr int kContext = 1024;
-
-class Steady : public testing::TestWithParam<const char*> {
+class Steady : public testing::TestWithParam<const char*>, protected TrainedHybrid {
  protected:
-  Steady() { log::set_level(log::Level::kError); }
+  Steady() : TrainedHybrid({.draft_model = GetParam(), .threads = 2}) {}
 
   void start(float temperature) {
     decoder_.truncate(slot_, slot_.observed = 0);
     const Request request{tokenizer_.encode("abcdefghijkl"), {.temperature = temperature, .ignore_eos = true}, 600};
-    slot_.job = std::make_unique<Job>(request, tokenizer_, Job::Limits{kContext, 8},
-                                      std::vector<SourceStats>(speculator_.sources().size()));
+    slot_.job = make_job(request, speculator_);
   }
   void step() { decoder_.step({{&slot_}}, kMaxDrafts); }
 
@@ -50,23 +45,18 @@ class Steady : public testing::TestWithParam<const char*> {
     return cpu::weight_bytes_read() - before;
   }
 
-  Gguf file_{GALLOP_ROOT "/tests/fixtures/hybrid.gguf"};
-  Tokenizer tokenizer_{file_};
-  Program program_ = load_model(file_).program;
-  SourceLoader loader_{{.draft_model = GetParam()}, file_, program_, tokenizer_};
-  ThreadPool pool_{2};
-  std::unique_ptr<Runtime> runtime_ = make_cpu_runtime(program_, {1, kContext}, pool_);
   size_t model_bytes_ = bytes_for_a_pass(1);
   // Its clock runs as if only reading weights took time.
-  Speculator speculator_{
-      loader_.load({1, kContext, tokenizer_.size(), pool_}), CostCurve({{{1, 100}, {12, 100}}}), true,
-      [this, calls = 0]() mutable { return 0.01 * ++calls + 100.0 * cpu::weight_bytes_read() / model_bytes_; }};
+  Speculator speculator_{load_sources(), CostCurve({{{1, 100}, {12, 100}}}), true, [this, calls = 0]() mutable {
+                           return 0.01 * ++calls + 100.0 * cpu::weight_bytes_read() / model_bytes_;
+                         }};
   Decoder decoder_{*runtime_, speculator_, tokenizer_.size()};
   Slot slot_;
 };
 
 // Buffers that grow with the reply double now and then, so a few steps do allocate.
 TEST_P(Steady, MostStepsAllocateNothing) {
+  if (allocations == 0) GTEST_SKIP() << "a sanitiser's allocator does not count";
   for (const float temperature : {0.0F, 0.8F}) {
     for (start(temperature); !slot_.job->ended();) step();
     int steps = 0;
@@ -91,7 +81,7 @@ TEST_P(Steady, APassHasFewBarriers) {
 
 TEST_P(Steady, AWidePassReadsTheWeightsOnce) {
   EXPECT_EQ(bytes_for_a_pass(64), model_bytes_);
-  EXPECT_LT(model_bytes_, std::filesystem::file_size(GALLOP_ROOT "/tests/fixtures/hybrid.gguf"));
+  EXPECT_LT(model_bytes_, std::filesystem::file_size(kHybridFile));
 }
 
 // For 600 tokens. The counts differ only with the instruction set, and the limits leave a fifth for that.
@@ -105,7 +95,7 @@ TEST_P(Steady, AFixedReplyTakesFewPassesAndBytes) {
   EXPECT_LE((cpu::weight_bytes_read() - before) / model_bytes_, most_readings);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Steady, testing::Values("", GALLOP_ROOT "/tests/fixtures/hybrid-dflash.gguf"),
+INSTANTIATE_TEST_SUITE_P(, Steady, testing::Values("", kHybridDflashFile),
                          [](const auto& each) { return each.index == 0 ? "Mtp" : "Dflash"; });
 
 }  // namespace
