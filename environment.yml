@@ -16,7 +16,7 @@ dependencies:
   # Libraries
   - libhwy 1.4.*
   - llama.cpp 9222 cpu*
-  - cpp-httplib
+  - cpp-httplib 0.43.*
   - nlohmann_json
   - cli11
   - spdlog

@@ -86,8 +86,7 @@ Json body_of(const HttpRequest& request, bool may_be_empty) {
 
 HttpReply refusal(const HttpRequest& request, const ApiError& error) {
   log::debug("{} {}: status {}", request.method, request.path, error.status());  // The message may quote a prompt.
-  return error.reply(without_version(request.path).starts_with("/messages") ? ErrorShape::kAnthropic
-                                                                            : ErrorShape::kOpenAi);
+  return error.reply_at(request.path);
 }
 
 }  // namespace

@@ -46,6 +46,12 @@ HttpReply ApiError::reply(ErrorShape shape) const {
   return reply;
 }
 
+HttpReply ApiError::reply_at(std::string_view path) const {
+  // The path may still have its --api-prefix.
+  const bool anthropic = path.ends_with("/messages") || path.contains("/messages/");
+  return reply(anthropic ? ErrorShape::kAnthropic : ErrorShape::kOpenAi);
+}
+
 void not_supported(std::string_view feature) {
   throw ApiError(501, std::format("Gallop does not support {}", feature));
 }

@@ -21,6 +21,8 @@ class ApiError : public Error {
   int status() const { return status_; }
   // Its body is also how a stream reports a failure.
   HttpReply reply(ErrorShape shape = ErrorShape::kOpenAi) const;
+  // In the shape of the API that the path belongs to.
+  HttpReply reply_at(std::string_view path) const;
 
  private:
   int status_;

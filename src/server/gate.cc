@@ -25,11 +25,6 @@ bool is_model_list(const HttpRequest& request) {
          (request.path == "/models" || request.path == "/v1/models" || request.path.starts_with("/v1/models/"));
 }
 
-HttpReply turn_away(const HttpRequest& request, int status, const std::string& message) {
-  const bool anthropic = request.path.starts_with("/v1/messages") || request.path.starts_with("/messages");
-  return ApiError(status, message).reply(anthropic ? ErrorShape::kAnthropic : ErrorShape::kOpenAi);
-}
-
 // It depends on the key alone, so that a cache on disk keeps its owner when the list of keys changes.
 int owner_number(const std::string& key) {
   return std::max(1, static_cast<int>(std::stoul(sha256(key).substr(0, 8), nullptr, 16) >> 1));
@@ -60,26 +55,27 @@ HttpReply Gate::handle(const HttpRequest& request) {
 HttpReply Gate::admit(HttpRequest request) {
   if (!prefix_.empty() && request.path == prefix_) return {.status = 307, .headers = {{"Location", prefix_ + "/"}}};
   if (!request.path.starts_with(prefix_ + "/")) {
-    return turn_away(request, 404, std::format("every path of this server starts with {}/", prefix_));
+    return ApiError(404, std::format("every path of this server starts with {}/", prefix_)).reply_at(request.path);
   }
   request.path.remove_prefix(prefix_.size());
   request.owner = owner_of(request);
 
   if (request.over_limit && !is_health_check(request)) {
-    HttpReply reply = turn_away(request, 429, std::format("the limit of {} connections is reached", kMaxConnections));
+    HttpReply reply =
+        ApiError(429, std::format("the limit of {} connections is reached", kMaxConnections)).reply_at(request.path);
     reply.headers.emplace_back("Retry-After", "1");
     return reply;
   }
   const bool holds_no_data = asks_for_page(request) || is_health_check(request);
   const bool is_preflight = request.method == "OPTIONS";  // A browser sends it without the key.
   if (!keys_.empty() && request.owner == 0 && !holds_no_data && !is_preflight && !is_model_list(request)) {
-    HttpReply reply = turn_away(request, 401, "Invalid API Key");
+    HttpReply reply = ApiError(401, "Invalid API Key").reply_at(request.path);
     reply.headers.emplace_back("WWW-Authenticate", "Bearer");
     return reply;
   }
   if (const auto objection = holds_no_data ? std::nullopt : origins_.objection(request)) {
     log::write(pages_refused_++ < kLoudRefusals ? log::Level::kWarning : log::Level::kDebug, *objection);
-    return turn_away(request, 403, *objection);
+    return ApiError(403, *objection).reply_at(request.path);
   }
   if (is_preflight) return {.status = 204};
   if (serves_page_ && asks_for_page(request)) return page_file(request);

@@ -6,11 +6,7 @@
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 200000
 #include <httplib.h>
 
-#include <condition_variable>
 #include <filesystem>
-#include <list>
-#include <mutex>
-#include <system_error>
 #include <thread>
 
 #include "base/error.h"
@@ -19,13 +15,11 @@
 #include "base/sockets.h"
 #include "base/text.h"
 #include "server/api_error.h"
+#include "server/connections.h"
 
 namespace gallop {
 namespace {
 
-// Connections past the limit get threads of their own, to hear a refusal or a health check's answer. All together stay
-// below the usual limit of 1,024 open files.
-constexpr int kSpareConnections = 256;
 // Longer than the 5 s for which the Python clients keep an idle connection, so that we never close one as they reuse
 // it.
 constexpr std::chrono::seconds kIdleTimeout{10};
@@ -34,55 +28,68 @@ constexpr size_t kMaxPathBytes = 1024;
 
 thread_local bool on_spare_connection = false;
 
-// Starts a thread for each connection. The library's pool grows only when it counts no idle thread, and a thread that
-// is being woken still counts, so of two connections that arrive together one can wait for the other's whole reply.
-class Connections {
+// The library's server, but for who runs a connection: it never tells a queue which socket a task is for.
+class Acceptor final : public httplib::Server {
  public:
-  // False if there is no room; the library then closes the connection.
-  bool start(std::function<void()> serve) try {
-    const std::scoped_lock lock(mutex_);
-    finished_.clear();
-    const bool spare = open_[0] >= kMaxConnections;
-    if (spare && open_[1] >= kSpareConnections) return false;
-    std::list<std::jthread> added(1);
-    added.front() = std::jthread([this, spare, self = added.begin(), serve = std::move(serve)] {
-      on_spare_connection = spare;
-      serve();
-      const std::scoped_lock ending(mutex_);
-      --open_[spare];
-      finished_.splice(finished_.end(), running_, self);
-      changed_.notify_all();
-    });
-    running_.splice(running_.end(), added);
-    ++open_[spare];
+  // `tls` lends its certificate, and may be null.
+  Acceptor(Connections& connections, std::unique_ptr<httplib::SSLServer> tls)
+      : connections_(connections), tls_(std::move(tls)) {
+    new_task_queue = [] { return new AtOnce; };
+  }
+
+ private:
+  struct AtOnce final : httplib::TaskQueue {
+    bool enqueue(std::function<void()> task) override {
+      task();
+      return true;
+    }
+    void shutdown() override {}
+  };
+
+  class Client final : public Connection {
+   public:
+    Client(Acceptor& acceptor, socket_t socket) : acceptor_(acceptor), socket_(socket) {}
+    ~Client() override {
+      cut();
+      httplib::detail::close_socket(socket_);
+    }
+    void serve(bool spare) override { acceptor_.converse(socket_, spare); }
+    void cut() override { httplib::detail::shutdown_socket(socket_); }
+
+   private:
+    Acceptor& acceptor_;
+    socket_t socket_;
+  };
+
+  bool process_and_close_socket(socket_t socket) override {
+    connections_.start(std::make_unique<Client>(*this, socket));
     return true;
-  } catch (const std::system_error& error) {
-    log::warning("a connection got no thread: {}", error.what());
-    return false;
   }
 
-  bool await_none(std::chrono::milliseconds patience) {
-    std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, patience, [this] { return running_.empty(); });
+  void converse(socket_t socket, bool spare) {
+    namespace tls = httplib::tls;
+    on_spare_connection = spare;
+    const size_t requests = spare ? 1 : keep_alive_max_count_;
+    const std::unique_ptr<void, decltype(&tls::free_session)> session(
+        tls_ ? tls::create_session(tls_->tls_context(), socket) : nullptr, tls::free_session);
+    const auto serve_one = [&](httplib::Stream& stream, bool is_last, bool& closed) {
+      return process_request(stream, "", 0, "", 0, is_last, closed,
+                             [&](httplib::Request& request) { request.ssl = session.get(); });
+    };
+    if (!tls_) {
+      httplib::detail::process_server_socket(svr_sock_, socket, requests, keep_alive_timeout_sec_, read_timeout_sec_, 0,
+                                             write_timeout_sec_, 0, serve_one);
+    } else if (session && tls::accept_nonblocking(session.get(), socket, keep_alive_timeout_sec_, 0, nullptr)) {
+      const bool graceful = httplib::detail::process_server_socket_ssl(svr_sock_, session.get(), socket, requests,
+                                                                       keep_alive_timeout_sec_, read_timeout_sec_, 0,
+                                                                       write_timeout_sec_, 0, serve_one);
+      // tls::shutdown would wait for the client's goodbye, which an idle pool never sends.
+      if (graceful) SSL_shutdown(static_cast<SSL*>(session.get()));
+    }
   }
 
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::array<int, 2> open_{};  // Within the limit, and spare.
-  std::list<std::jthread> running_;
-  std::list<std::jthread> finished_;
-};
-
-// Each listener wants to own a queue, and they share one limit.
-class SharedQueue : public httplib::TaskQueue {
- public:
-  explicit SharedQueue(Connections& connections) : connections_(connections) {}
-  bool enqueue(std::function<void()> serve) override { return connections_.start(std::move(serve)); }
-  void shutdown() override {}
-
- private:
   Connections& connections_;
+  std::unique_ptr<httplib::SSLServer> tls_;
 };
 
 ApiError transport_error(int status) {
@@ -93,7 +100,8 @@ ApiError transport_error(int status) {
 }
 
 // Takes the body as it is, whatever its declared type: `curl -d` calls JSON a form.
-std::string read_body(const httplib::Request& request, const httplib::ContentReader& reader) {
+std::string read_body(const httplib::Request& request, const httplib::ContentReader& reader,
+                      const httplib::Response& verdict) {
   if (request.is_multipart_form_data()) fail("the request body must be JSON, not a multipart form");
   if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
     throw transport_error(httplib::PayloadTooLarge_413);
@@ -106,6 +114,10 @@ std::string read_body(const httplib::Request& request, const httplib::ContentRea
     return true;
   });
   if (too_large) throw transport_error(httplib::PayloadTooLarge_413);
+  if (verdict.status == httplib::UnsupportedMediaType_415) {
+    throw ApiError(verdict.status, std::format("a request body cannot have the Content-Encoding '{}'",
+                                               request.get_header_value("Content-Encoding")));
+  }
   if (!whole) fail("the request body could not be read");
   return body;
 }
@@ -146,8 +158,6 @@ void answer(const HttpServer::Handler& handler, const httplib::Request& request,
                              .client_left = [&request, stalled] { return *stalled || has_hung_up(request); },
                              .has_header = [&request](const std::string& name) { return request.has_header(name); },
                              .over_limit = on_spare_connection});
-  // The library says this itself after an error.
-  if (on_spare_connection && reply.status < 400) reply.headers.emplace_back("Connection", "close");
   write_reply(std::move(reply), response, [stalled] { *stalled = true; });
 }
 
@@ -165,16 +175,16 @@ void route_to(const HttpServer::Handler& handler, httplib::Server& server) {
   });
   server.Post(R"([\s\S]*)", [handler](const httplib::Request& request, httplib::Response& response,
                                       const httplib::ContentReader& reader) {
-    answer(handler, request, [&] { return read_body(request, reader); }, response);
+    answer(handler, request, [&] { return read_body(request, reader, response); }, response);
   });
-  server.set_error_handler([](const httplib::Request&, httplib::Response& response) {
-    if (response.body.empty()) write_reply(transport_error(response.status).reply(), response);
+  server.set_error_handler([](const httplib::Request& request, httplib::Response& response) {
+    if (response.body.empty()) write_reply(transport_error(response.status).reply_at(request.path), response);
   });
 }
 
-std::unique_ptr<httplib::Server> plain_or_tls_server(const HttpOptions& options) {
+std::unique_ptr<httplib::SSLServer> load_tls(const HttpOptions& options) {
   const std::string &certificate = options.tls_certificate, &key = options.tls_key;
-  if (certificate.empty() && key.empty()) return std::make_unique<httplib::Server>();
+  if (certificate.empty() && key.empty()) return nullptr;
   if (certificate.empty() || key.empty()) fail("TLS needs both --ssl-cert-file and --ssl-key-file");
   for (const std::string& path : {certificate, key}) const MappedFile readable(path);
   auto server = std::make_unique<httplib::SSLServer>(certificate.c_str(), key.c_str());
@@ -182,8 +192,8 @@ std::unique_ptr<httplib::Server> plain_or_tls_server(const HttpOptions& options)
   return server;
 }
 
-std::unique_ptr<httplib::Server> make_server(const HttpOptions& options) {
-  auto server = plain_or_tls_server(options);
+std::unique_ptr<httplib::Server> make_server(const HttpOptions& options, Connections& connections) {
+  auto server = std::make_unique<Acceptor>(connections, load_tls(options));
   server->set_tcp_nodelay(true);
   server->set_read_timeout(options.timeout);
   server->set_write_timeout(options.timeout);
@@ -253,9 +263,8 @@ struct HttpServer::Parts {
 HttpServer::HttpServer(const HttpOptions& options, const Handler& handler) : parts_(std::make_unique<Parts>()) {
   int port = options.port;
   for (const std::string& host : options.hosts) {
-    Parts::Listener& listener = parts_->listeners.emplace_back(make_server(options));
+    Parts::Listener& listener = parts_->listeners.emplace_back(make_server(options, parts_->connections));
     httplib::Server& server = *listener.server;
-    server.new_task_queue = [&connections = parts_->connections] { return new SharedQueue(connections); };
     route_to(handler, server);
     if (is_socket_path(host)) {
       bind_socket(server, host);
@@ -266,7 +275,9 @@ HttpServer::HttpServer(const HttpOptions& options, const Handler& handler) : par
       urls_.push_back(std::format("{}://{}:{}", options.tls_key.empty() ? "http" : "https",
                                   host.contains(':') ? "[" + host + "]" : host, port));
     }
-    listener.thread = std::jthread([&server] { server.listen_after_bind(); });
+    listener.thread = std::jthread([&server, url = urls_.back()] {
+      if (!server.listen_after_bind()) log::error("{} no longer takes connections, as the system refused one", url);
+    });
     server.wait_until_ready();
   }
 }

@@ -10,12 +10,11 @@ import socket
 import ssl
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from conftest import PATIENCE, ROOT
+from conftest import PATIENCE, ROOT, wait_until
 
 HYBRID = ROOT / "tests/fixtures/hybrid.gguf"
 TEXT = {"content": "a"}
@@ -43,13 +42,6 @@ def address(server):
 def post_bytes(path, body):
     data = json.dumps(body).encode()
     return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
-
-
-def await_busy_slots(server, count):
-    deadline = time.monotonic() + PATIENCE
-    while f"llamacpp:requests_processing {count}" not in server.request("/metrics").text:
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def own_page(host):
@@ -138,6 +130,20 @@ def test_a_missing_key_in_anthropics_shape(keyed):
     assert (reply.status, reply.json["type"], reply.json["error"]) == (401, "error", error)
 
 
+@pytest.mark.parametrize("path", ["/v1/messages", "/llm/messages/" + "a" * 2000], ids=["no prefix", "too long"])
+def test_other_early_refusals_have_anthropics_shape_too(keyed, path):
+    assert keyed.request(path, {}).json["type"] == "error"
+
+
+def test_a_template_that_recurses_is_refused_on_a_stack_as_small_as_macos_gives(serve, gallop, tmp_path):
+    (small := tmp_path / "small").write_text(f'#!/bin/sh\nulimit -s 512\nexec "{gallop}" "$@"\n')
+    small.chmod(0o700)
+    template = "{% macro f() %}{{ f() }}{% endmacro %}{% if messages[0].content == 'deep' %}{{ f() }}{% endif %}"
+    with serve("-m", HYBRID, "--chat-template", template, program=small) as server:
+        reply = server.request("/apply-template", {"messages": [{"role": "user", "content": "deep"}]})
+        assert "levels deep" in reply.text
+
+
 def test_a_prefix(keyed):
     assert [keyed.request(path).status for path in ("/llm/health", "/health", "/llmx/health")] == [200, 404, 404]
     assert f"curl -N {keyed.url}/llm/v1/chat/completions" in keyed.log
@@ -211,8 +217,35 @@ def test_connections_past_the_limit_are_refused_and_health_answers(serve):
             assert server.request("/health").status == 200
             crowd[-1].sendall(b"\r\n")
             assert crowd[-1].recv(12) == b"HTTP/1.1 200"
-        while server.request("/props").status != 200:
-            time.sleep(0.02)
+        wait_until(lambda: server.request("/props").status == 200)
+
+
+def test_health_answers_however_many_connections_are_held(serve):
+    with serve("-m", HYBRID, "--timeout", 0) as server, contextlib.ExitStack() as stack:
+        for _ in range(800):
+            (held := stack.enter_context(socket.create_connection(address(server)))).sendall(b"GET /props HTTP/1.1\r\n")
+        assert server.request("/health").status == 200
+        held.sendall(b"\r\n")
+        assert held.recv(12) == b"HTTP/1.1 429"
+
+
+def test_a_body_in_chunks_or_compressed(guarded):
+    def post(body, **headers):
+        with contextlib.closing(http.client.HTTPConnection(*address(guarded), timeout=PATIENCE)) as client:
+            client.request("POST", "/tokenize", body, headers)
+            return (response := client.getresponse()).status, response.read().decode()
+
+    def packed(data):
+        return subprocess.run(["zstd"], input=data, capture_output=True, check=True).stdout
+
+    text, zstd = json.dumps(TEXT).encode(), {"Content-Encoding": "zstd"}
+    plain = post(text)
+    assert plain[0] == 200
+    assert post(iter([text[:5], text[5:]])) == post(packed(text), **zstd) == plain
+    assert post(iter([b" " * (1 << 20)] * 33))[0] == post(packed(b" " * (33 << 20)), **zstd)[0] == 413
+    assert post(text, **zstd)[0] == 400
+    status, error = post(text, **{"Content-Encoding": "compress"})
+    assert (status, "Content-Encoding 'compress'" in error) == (415, True)
 
 
 @contextlib.contextmanager
@@ -230,7 +263,7 @@ def test_a_client_that_stops_reading_stalls_nobody_and_is_dropped(serve):
     with serve("-m", HYBRID, "-c", 100_000, "-t", 1, "--timeout", 1, "--metrics") as server, deaf_client(server):
         reply = server.json("/completion", {"prompt": "b", "n_predict": 50, "ignore_eos": True})
         assert reply["tokens_predicted"] == 50
-        await_busy_slots(server, 0)
+        wait_until(lambda: "llamacpp:requests_processing 0" in server.request("/metrics").text)
         written = re.search(r"^llamacpp:tokens_predicted_total (\S+)", server.request("/metrics").text, re.MULTILINE)
         assert float(written[1]) < 90_000
 
