@@ -55,7 +55,8 @@ gallop_layer(apps gallop_server CLI11::CLI11)
 # These hold the large header-only libraries, and seldom change.
 set_source_files_properties(server/http.cc apps/file_commands.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Probes replace these at link time.
-set_source_files_properties(draft/drafter.cc engine/runtime_choice.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(draft/drafter.cc engine/clock.cc engine/runtime_choice.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(gallop main.cc)
 target_link_libraries(gallop PRIVATE gallop_apps)

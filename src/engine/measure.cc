@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
+#include "engine/clock.h"
 
 namespace gallop {
 namespace {
@@ -22,13 +22,13 @@ CostCurve measure(int vocabulary, const Run& run) {
   Token next = 1000;
   const auto time = [&](int rows) {
     for (Token& token : tokens) token = (next += 13) % vocabulary;
-    const Stopwatch stopwatch;
+    const double start = planning_ms();
     run(tokens, rows);
-    return stopwatch.elapsed_ms();
+    return planning_ms() - start;
   };
-  const Stopwatch patience;
+  const double deadline = planning_ms() + kPatienceMs;
   std::array<CostCurve::Sample, 3> samples = {{{1, INFINITY}, {4, INFINITY}, {kWidestMeasured, INFINITY}}};
-  for (int repeat = 0; repeat == 0 || (repeat < kMostRepeats && patience.elapsed_ms() < kPatienceMs); ++repeat) {
+  for (int repeat = 0; repeat == 0 || (repeat < kMostRepeats && planning_ms() < deadline); ++repeat) {
     for (auto& [rows, ms] : samples) ms = std::min(ms, time(rows));
   }
   return CostCurve(samples);

@@ -6,7 +6,6 @@
 #include "backend/runtime.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/stopwatch.h"
 
 namespace gallop {
 namespace {
@@ -30,10 +29,6 @@ void Proposal::reset(const DraftRequest& request) {
 int Proposal::index_of(int node) const {
   const auto found = std::ranges::find(nodes, node);
   return found == nodes.end() ? -1 : static_cast<int>(found - nodes.begin());
-}
-
-Clock steady_clock() {
-  return [stopwatch = Stopwatch()] { return stopwatch.elapsed_ms(); };
 }
 
 Speculator::Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks, Clock clock)

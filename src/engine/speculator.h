@@ -8,6 +8,7 @@
 
 #include "draft/calibrator.h"
 #include "draft/drafter.h"
+#include "engine/clock.h"
 #include "engine/drafter_account.h"
 #include "engine/planner.h"
 
@@ -37,14 +38,12 @@ struct Proposal {
 
 // Milliseconds since some moment.
 using Clock = std::function<double()>;
-Clock steady_clock();
 
 // Grows one tree for each sequence from all the sources, for as long as that pays, and picks the nodes to verify.
 class Speculator {
  public:
   // Where sources disagree, the earlier one's claim counts for more.
-  Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks,
-             Clock clock = steady_clock());
+  Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks, Clock clock = planning_ms);
 
   double now_ms() const { return clock_(); }
   std::span<const Source> sources() const { return sources_; }

@@ -23,6 +23,17 @@ DEVICES, WORKERS = (
 )
 DEVICE_TOLERANCE = 0.03 if DEVICES else 0  # A GPU multiplies floats in half precision.
 LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+SANITISED = "sanitize" in os.environ.get("GALLOP_BUILD", "")
+measures_memory = pytest.mark.skipif(SANITISED, reason="a sanitiser takes memory of its own")
+
+
+def wait_until(condition):
+    """Returns the first true value that `condition` gives."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)
+    return value
 
 
 @dataclass
@@ -91,6 +102,31 @@ def no_settings_from_the_environment():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def sanitiser_reports(tmp_path_factory):
+    """They go to files, since a test may kill its program, or expect it to fail."""
+    folder = tmp_path_factory.mktemp("reports")
+
+    def check():
+        reports = {path: path.read_text(errors="replace") for path in folder.iterdir()}
+        for path in reports:
+            path.unlink()
+        if reports:
+            pytest.fail("\n".join(reports.values()), pytrace=False)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
+            patch.setenv(name, f"log_path={folder}/report:halt_on_error=1:print_stacktrace=1", prepend=":")
+        yield check
+    check()
+
+
+@pytest.fixture(autouse=True)
+def no_sanitiser_report(sanitiser_reports):
+    yield
+    sanitiser_reports()
+
+
 @pytest.fixture(scope="session")
 def build_dir():
     return ROOT / os.environ.get("GALLOP_BUILD", "build/release")
@@ -144,6 +180,12 @@ def serve(gallop, tmp_path_factory):
             process.wait()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def serve_steady(serve, build_dir):
+    """For tests that count drafts. `gallop` itself makes them only where its clock says that they pay."""
+    return functools.partial(serve, program=build_dir / "tests/apps_steady_probe")
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import sentencepiece
 import torch
+from conftest import measures_memory
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, normalizers
 
@@ -139,6 +140,7 @@ def test_rows_that_blocks_do_not_divide_fall_back_as_in_llama_quantize(copy, con
     assert_quantised_alike(convert(folder, recipe), convert(folder), recipe, tmp_path)
 
 
+@measures_memory
 def test_a_real_model_converts_in_less_memory_than_its_size_and_speaks_in_llama_cpp(gallop, checkpoint, tmp_path):
     output = tmp_path / "model.gguf"
     peak = 0

@@ -254,12 +254,13 @@ def test_a_drafter_gives_the_tokens_of_plain_decoding(serve, gallop, build_dir, 
     ("name", "tensor"),
     [("dflash", "fc"), ("dflash2", "selector_successor"), ("dspark", "markov_w1"), ("dspark", "conf_proj")],
 )
-def test_a_drafter_that_gives_nan_is_switched_off(serve, gallop, write, plain_tokens, tmp_path, name, tensor):
+def test_a_drafter_that_gives_nan_is_switched_off(serve_steady, gallop, write, plain_tokens, tmp_path, name, tensor):
     def edit(_keys, tensors):
         tensors[f"{tensor}.weight"] = tensors[f"{tensor}.weight"] * np.float32("nan")
 
     damaged = rewrite(write(files.RECORDED[name][1]), tmp_path / "damaged.gguf", edit)
-    with serve("-m", files.target_file(gallop, "qwen35", as_seeded), "--spec-type", "dflash", "-md", damaged) as server:
+    target = files.target_file(gallop, "qwen35", as_seeded)
+    with serve_steady("-m", target, "--spec-type", "dflash", "-md", damaged) as server:
         assert [reply["tokens"] for reply in replies(server)] == plain_tokens
     assert f"{name} is switched off: its logits are not finite" in server.log
 

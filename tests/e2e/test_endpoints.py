@@ -3,12 +3,11 @@
 import json
 import math
 import re
-import time
 import urllib.request
 from contextlib import ExitStack
 
 import pytest
-from conftest import LOCAL, PATIENCE
+from conftest import LOCAL, PATIENCE, wait_until
 from scripted import APIS, QWEN, Chat, Messages, Responses, ask, named_events, rule, thought
 
 CUE = "Answer:"
@@ -26,13 +25,6 @@ def open_stream(server, path, body, headers=None):
 def read_to(stream, wanted):
     """The first line that has `wanted`."""
     return next(line for line in map(bytes.decode, stream) if wanted in line)
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_choices_differ_repeat_with_their_seed_and_share_the_prompt(scripted):
@@ -229,7 +221,7 @@ def test_a_waiting_stream_is_kept_alive_in_its_own_apis_way_and_a_full_queue_say
             full = one_slot.request(api.path, api.body("Go on."))
             assert (full.status, full.headers["Retry-After"], full.json["error"]["type"]) == (503, "1", kind)
         assert one_slot.json("/health") == {"status": "ok"}
-    until(lambda: one_slot.request("/slots?fail_on_no_slot=1").status == 200)
+    wait_until(lambda: one_slot.request("/slots?fail_on_no_slot=1").status == 200)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -273,7 +265,7 @@ def test_a_shutdown_lets_running_requests_finish_and_admits_no_more(serve_script
         with open_stream(model, Chat.path, Chat.body("Go on.")) as stream:
             read_to(stream, "reasoning_content")
             model.process.terminate()
-            until(lambda: model.request("/health").status == 503)
+            wait_until(lambda: model.request("/health").status == 503)
             assert "shutting down" in model.request(Chat.path, Chat.body("Too late.")).json["error"]["message"]
             model.says(rule("</think>", after=" ", logit=50), ENDLESS, {**finish, "logit": 100})
             assert stream.read().decode().endswith("data: [DONE]\n\n")

@@ -25,6 +25,12 @@ STRUCTURED = {"response_format": {"type": "json_schema", "json_schema": {"name":
 SAMPLING = pytest.mark.parametrize("sampling", [{"temperature": 0}, {"temperature": 0.8, "seed": 7}], ids=str)
 
 
+@pytest.fixture(scope="module")
+def server(serve_steady, converted):
+    with serve_steady("-m", converted("Q8_0"), "-c", 2048) as running:
+        yield running
+
+
 def choice(server, request):
     """The one choice of a reply, which speculation must leave alone."""
     plain, drafted = (
@@ -69,9 +75,10 @@ def test_a_grammar_that_leaves_no_token_fails_only_its_request(server):
     assert server.json("/completion", {"prompt": "a", "grammar": 'root ::= "b"', "ignore_eos": True})["content"] == "b"
 
 
-def test_an_answer_follows_a_spent_budget_or_a_loop(serve, converted):
+def test_an_answer_follows_a_spent_budget_or_a_loop(serve_steady, converted):
     guard = ["--reasoning-loop-min-tokens", 32, "--reasoning-loop-min-coverage", 16]
-    with serve("-m", converted("Q8_0"), "-c", 1024, "--chat-template-file", THINKING_TEMPLATE, *guard) as server:
+    template = ["--chat-template-file", THINKING_TEMPLATE]
+    with serve_steady("-m", converted("Q8_0"), "-c", 1024, *template, *guard) as server:
         budget = {"reasoning_budget_tokens": 5, "reasoning_budget_message": " Time is up."}
         message = choice(server, {**STRUCTURED, **budget, "temperature": 0})["message"]
         assert message["reasoning_content"].endswith(" Time is up.")

@@ -206,9 +206,9 @@ def test_api_keys(serve, converted, tmp_path):
         assert "first" not in server.log
 
 
-def test_keys_share_neither_cached_prompts_nor_drafts(serve, converted):
+def test_keys_share_neither_cached_prompts_nor_drafts(serve_steady, converted):
     request = {"prompt": "The password is", "n_predict": 30, "temperature": 2, "seed": 3, "ignore_eos": True}
-    with serve("-m", converted("Q8_0"), "-c", 256, "--api-key", "first,second") as server:
+    with serve_steady("-m", converted("Q8_0"), "-c", 256, "--api-key", "first,second") as server:
         first, other, again = (
             server.request("/completion", request, {"x-api-key": key}).json["timings"]
             for key in ("first", "second", "first")

@@ -2,11 +2,10 @@
 
 import json
 import re
-import time
 from contextlib import ExitStack
 
 import pytest
-from conftest import LOCAL, PATIENCE, ROOT
+from conftest import LOCAL, ROOT, wait_until
 
 MODEL = ROOT / "tests/fixtures/hybrid.gguf"
 SAMPLE = re.compile(r'(([a-z_:]+)(?:\{[a-z]+="[\w-]+"\})?) (\S+)')
@@ -28,21 +27,13 @@ def scrape(server):
     return samples
 
 
-def wait_for(server, wanted):
-    deadline = time.monotonic() + PATIENCE
-    while not wanted(samples := scrape(server)):
-        assert time.monotonic() < deadline, samples
-        time.sleep(0.02)
-    return samples
-
-
 def by_position(samples, name):
     return [samples[f'{name}{{position="{i}"}}'] for i in range(sum(key.startswith(name + "{") for key in samples))]
 
 
-def test_totals_are_those_of_the_replies(serve, converted):
+def test_totals_are_those_of_the_replies(serve_steady, converted):
     request = {"prompt": "one two three four five six seven. " * 4, "n_predict": 20, "temperature": 0}
-    with serve("-m", converted("Q8_0"), "-c", 256, "--metrics", "--spec-draft-n-max", 3) as server:
+    with serve_steady("-m", converted("Q8_0"), "-c", 256, "--metrics", "--spec-draft-n-max", 3) as server:
         assert {key for key, value in scrape(server).items() if value} == {"gallop:speedup", "gallop:tokens_per_step"}
         streamed = server.request("/completion", {**request, "stream": True}).events[-1]
         replies = [streamed["timings"], server.json("/completion", request)["timings"]]
@@ -88,7 +79,8 @@ def test_totals_are_those_of_the_replies(serve, converted):
 
 
 def test_running_waiting_and_abandoned_requests_are_counted(serve):
-    def load(samples):
+    def load():
+        samples = scrape(server)
         return samples["llamacpp:requests_processing"], samples["llamacpp:requests_deferred"]
 
     endless = json.dumps({"prompt": "abcdef", "ignore_eos": True, "stream": True}).encode()
@@ -96,8 +88,8 @@ def test_running_waiting_and_abandoned_requests_are_counted(serve):
         with ExitStack() as stack:
             streams = [stack.enter_context(LOCAL.open(server.url + "/completion", endless)) for _ in range(3)]
             streams[0].readline()
-            wait_for(server, lambda samples: load(samples) == (1, 2))
-        wait_for(server, lambda samples: load(samples) == (0, 0) and samples["llamacpp:tokens_predicted_total"] > 0)
+            wait_until(lambda: load() == (1, 2))
+        wait_until(lambda: load() == (0, 0) and scrape(server)["llamacpp:tokens_predicted_total"] > 0)
 
 
 def test_the_page_needs_its_flag_and_a_key(serve, server):

@@ -8,7 +8,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from conftest import PATIENCE
+from conftest import PATIENCE, SANITISED
 from test_acceptance import DFLASH, MODEL
 from test_cache import END, TEMPLATE, letters
 
@@ -83,5 +83,5 @@ def test_every_reply_is_its_solo_run_and_memory_stays_flat(serve, tmp_path):
         for seed, reply in enumerate(replies):
             assert reply is None or reply == tokens_and_chances(alone, *make_request(seed)), seed
     # A short run is still filling the drafters' tables.
-    if REQUESTS >= 2000:
+    if REQUESTS >= 2000 and not SANITISED:
         assert memory[3] < 1.05 * memory[1]

@@ -51,10 +51,10 @@ def test_plain_decoding_is_the_same_in_a_batch(plain):
 
 
 @pytest.mark.parametrize("spec_type", SOURCES)
-def test_a_drafter_gives_the_tokens_of_plain_decoding(serve, converted, plain, spec_type):
+def test_a_drafter_gives_the_tokens_of_plain_decoding(serve_steady, converted, plain, spec_type):
     # The same model at 4 bits is a drafter that is cheap, and right often but not always.
     draft = ["-md", converted("Q4_0")] if "draft-model" in SOURCES[spec_type] else []
-    with serve("-m", converted("F16"), "-c", 2048, "--spec-type", spec_type, *draft) as server:
+    with serve_steady("-m", converted("F16"), "-c", 2048, "--spec-type", spec_type, *draft) as server:
         alone, together = alone_and_together(server)
         undrafted = complete(server, {**REQUESTS[0], "speculative.n_max": 0})
     assert tokens(alone) == tokens(together) == tokens(plain[0])

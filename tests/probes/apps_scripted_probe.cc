@@ -18,6 +18,7 @@
 #include "apps/command_line.h"
 #include "backend/cpu/cpu_runtime.h"
 #include "engine/runtime_choice.h"
+#include "steady_clock.h"
 #include "weights/gguf_writer.h"
 
 namespace gallop {
@@ -100,7 +101,7 @@ class Script {
   std::string text_;
   std::vector<Rule> rules_;
   size_t longest_rule_ = 0;
-  int pass_ms_ = 1;  // Enough to make drafts pay.
+  int pass_ms_ = 0;
   size_t cut_seed_ = 0;
 };
 
