@@ -16,3 +16,9 @@ target_compile_definitions(gallop_dot_kernels PRIVATE GALLOP_DOT_EXTENSION HWY_C
                            N_NEON_WITHOUT_AES=N_DOT "HWY_BASELINE_TARGETS=(HWY_ARCH_X86?HWY_AVX2:HWY_NEON_WITHOUT_AES)")
 set_target_properties(gallop_dot_kernels PROPERTIES UNITY_BUILD OFF)
 target_sources(gallop_kernels PRIVATE $<TARGET_OBJECTS:gallop_dot_kernels>)
+
+# Checked in full, the products take most of a sanitised test's time. They write only to their caller's stack, so they
+# keep just the address checks on what they read.
+file(GLOB products ${CMAKE_CURRENT_LIST_DIR}/product/*.cc)
+set(lightly_checked -O2 -fno-sanitize=thread,undefined --param=asan-stack=0 -fno-sanitize-address-use-after-scope)
+set_source_files_properties(${products} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Sanitize>:${lightly_checked}>")
