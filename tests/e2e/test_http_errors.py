@@ -214,7 +214,7 @@ def test_keys_share_neither_cached_prompts_nor_drafts(serve_steady, converted):
             for key in ("first", "second", "first")
         )
     assert first["cache_n"] == other["cache_n"] == 0 < again["cache_n"]
-    assert max(first["draft_n_accepted"], other["draft_n_accepted"]) < 8 < again["draft_n_accepted"]
+    assert 2 * max(first["draft_n_accepted"], other["draft_n_accepted"]) < again["draft_n_accepted"]
 
 
 def test_the_port_answers_while_the_model_loads(serve, tmp_path):
