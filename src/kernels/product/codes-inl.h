@@ -55,6 +55,16 @@ struct StripReader {
   int strip_in_block;
   KeptStrip& kept;
   Prefetcher& prefetcher;
+  std::array<VU32, 2> two_quads[2] = {};  // Of each side.
+
+  HWY_INLINE VU32 unpack(int quad, int side) {
+    if constexpr (requires { Type::two_quads(Block(), 0, 0); }) {
+      if (quad % 2 == 0) two_quads[side] = Type::two_quads({start, side}, strip_in_block, quad);
+      return two_quads[side][quad % 2];
+    } else {
+      return Type::codes({start, side}, strip_in_block, quad);
+    }
+  }
 
   HWY_INLINE QuadCodes read(int quad) {
     if constexpr (kSource == Source::kKept) {
@@ -62,8 +72,7 @@ struct StripReader {
     } else {
       prefetcher.advance(kStripBytes<Type>, quad, kStripQuads);
       if constexpr (!Type::kQuadsShareWork) forget_target(start);
-      const QuadCodes codes = {Type::codes({start, 0}, strip_in_block, quad),
-                               Type::codes({start, 1}, strip_in_block, quad)};
+      const QuadCodes codes = {unpack(quad, 0), unpack(quad, 1)};
       pin(codes[0]);
       pin(codes[1]);
       if constexpr (kSource == Source::kTileAndKeep) {

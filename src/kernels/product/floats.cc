@@ -18,6 +18,7 @@ struct FloatType {
   // Six rows use all of AVX2's registers. Four would only just cover the latency of a multiply-add.
   static constexpr int kRows = HWY_TARGET == HWY_AVX2 ? 6 : kRowsAtOnce;
   static constexpr Unpacking kUnpacking = Unpacking::kCheap;
+  static constexpr bool kFitsSpareRow = false;
   static constexpr bool kScaleFirst = true;
 };
 

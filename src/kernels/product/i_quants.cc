@@ -22,7 +22,13 @@ HWY_INLINE VU32 bits_of(VU32 words, int shift, int count, int to = 0) {
   return hn::And(shift_down(words, shift - to), hn::Set(kU32, ((1U << count) - 1) << to));
 }
 
-HWY_INLINE VU32 byte_of(VU32 words, int byte) { return bits_of(words, 8 * byte, 8); }
+// Two indices, one in each half of a word. Their low bits are bytes 0 and 1, or 2 and 3, of `low`. Each has `count`
+// more in `high`: the first from bit `shift` on, and the second `step` later.
+HWY_INLINE VU32 join_indices(VU32 low, int pair, VU32 high, int shift, int step, int count) {
+  const VU32 bytes = pick_bytes(low, 2 * pair, 0, 2 * pair + 1, 0);
+  return hn::OrAnd(hn::Or(bits_of(high, shift, count, 8), bits_of(high, shift + step, count, 24)), bytes,
+                   hn::Set(kU32, 0x00FF00FF));
+}
 
 // Four fields of `count` bits, `step` apart, each moved to a byte of its own.
 HWY_INLINE VU32 spread(VU32 words, int step, int count) {
@@ -42,37 +48,45 @@ HWY_INLINE VU32 test_bytes(VU32 bytes, VU32 bits) {
   return hn::BitCast(kU32, hn::VecFromMask(kU8, hn::TestBit(hn::BitCast(kU8, bytes), hn::BitCast(kU8, bits))));
 }
 
-// The entry for each lane i whose index is `indices[kStep * i]`.
-template <int kStep, class Index>
-HWY_INLINE VU32 look_up(const uint32_t* grid, const Index* indices) {
+// The entries for two neighbouring indices, of kBits bits each, that begin at `byte` of a block's first word.
+template <int kBits>
+HWY_INLINE std::array<VU32, 2> look_up_two(const uint32_t* grid, Block block, int byte = 0) {
 #if HWY_TARGET == HWY_AVX2
-  // Broadcasts and blends take two thirds of the time of a Zen 3's gather.
-  const auto one = [&](int i) HWY_ATTR { return hn::Set(kU32, grid[indices[kStep * i]]); };
-  const auto two = [&](int i) HWY_ATTR { return hn::OddEven(one(i + 1), one(i)); };
-  const auto four = [&](int i) HWY_ATTR { return VU32{_mm256_blend_epi32(two(i).raw, two(i + 2).raw, 0xCC)}; };
-  return hn::ConcatUpperLower(kU32, four(4), four(0));
+  // Loads set the pace, so one fetches both indices. A Zen 3's gather is slower.
+  const hn::Full128<uint32_t> half;
+  hn::Vec<decltype(half)> halves[2][2];
+  HWY_UNROLL(8)
+  for (int lane = 0; lane < kLanes; ++lane) {
+    hwy::UnsignedFromSize<kBits / 4> both;
+    std::memcpy(&both, block.start + 4 * (kLanes * block.side + lane) + byte, sizeof both);
+    uint64_t indices[2] = {both & ((1U << kBits) - 1), both};
+    asm("" : "+r"(indices[1]) : "r"(indices[0]));  // In this order, the shift needs no copy.
+    indices[1] >>= kBits;
+    HWY_UNROLL(2)
+    for (int i = 0; i < 2; ++i) {
+      auto& to = halves[i][lane / 4];
+      to = lane % 4 == 0 ? hn::ResizeBitCast(half, hn::Load(hn::Full32<uint32_t>(), grid + indices[i]))
+                         : hn::InsertLane(to, lane % 4, grid[indices[i]]);
+    }
+  }
+  const auto join = [&](int i) HWY_ATTR { return VU32{_mm256_set_m128i(halves[i][1].raw, halves[i][0].raw)}; };
+  return {join(0), join(1)};
 #else
-  static_assert(kStep == 1);
-  return hn::GatherIndex(kU32, grid, hn::BitCast(kI32, hn::Load(kU32, indices)));
-#endif
-}
-
-// The entries whose indices are one byte of a block's first word.
-HWY_INLINE VU32 look_up_byte(const uint32_t* grid, Block block, int byte) {
-#if HWY_TARGET == HWY_AVX2
-  return look_up<4>(grid, reinterpret_cast<const uint8_t*>(block.start) + 4 * kLanes * block.side + byte);
-#else
-  return hn::GatherIndex(kU32, grid, hn::BitCast(kI32, byte_of(block.word(0), byte)));
+  const auto entries = [&](int shift) HWY_ATTR {
+    return hn::GatherIndex(kU32, grid, hn::BitCast(kI32, bits_of(block.word(0), shift, kBits)));
+  };
+  return {entries(8 * byte), entries(8 * byte + kBits)};
 #endif
 }
 
 // A weight is kUnit * the block's f16 * (2 * its group's scale + 1) * (code - kOffset). A grid gives each weight one of
 // a few levels, whose codes are kLevels, and a sign bit flips it. `Type` states those, and:
 // - kEntries and kEntryWeights, the size of the grid;
-// - `index(block, strip, entry)`, and kIndexBytes, the bytes of a file's block that hold the first index;
+// - `two_indices(block, strip, pair)`, one in each half of a word;
+// - kIndexBytes, the bytes of a file's block that hold the first index;
 // - `signs(block, strip)`, with a bit for each column;
 // - `four_scales(block, word)`, a byte for each group.
-// A type that unpacks in its own way needs no `index` or `signs`.
+// A type that unpacks in its own way needs no `two_indices` or `signs`.
 template <class Type, int kBytes, int kGroupWeights, int kLargestCode, float kCodeOffset>
 struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffset> {
   GridType() = delete;
@@ -96,13 +110,13 @@ struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffse
   // The indices go through memory, all at once, since a word read back from a vector just stored arrives late.
   static HWY_NOINLINE void unpack_span(const std::byte* weights, KeptStrip* HWY_RESTRICT kept, const std::byte* ahead) {
     Prefetcher prefetcher{ahead, Prefetcher::stride_for(kStripBytes<Type> / 2, 1)};
-    constexpr int kStripEntries = kStrip / Type::kEntryWeights;
-    HWY_ALIGN uint32_t indices[2 * kSpanStrips][kStripEntries * kLanes];
+    constexpr int kStripPairs = kStrip / Type::kEntryWeights / 2;
+    HWY_ALIGN uint32_t indices[2 * kSpanStrips][kStripPairs * kLanes];
     HWY_UNROLL(1)
     for (unsigned i = 0; i < 2 * kSpanStrips; ++i) {
-      HWY_UNROLL(8)
-      for (int entry = 0; entry < kStripEntries; ++entry) {
-        hn::Store(Type::index(Block(weights, i % 2), i / 2, entry), kU32, indices[i] + entry * kLanes);
+      HWY_UNROLL(4)
+      for (int pair = 0; pair < kStripPairs; ++pair) {
+        hn::Store(Type::two_indices(Block(weights, i % 2), i / 2, pair), kU32, indices[i] + pair * kLanes);
       }
     }
     HWY_UNROLL(1)
@@ -114,11 +128,14 @@ struct GridType : SuperBlockType<kBytes, kGroupWeights, kLargestCode, kCodeOffse
 
   static HWY_INLINE void unpack_strip(const uint32_t* indices, VU32 signs, KeptStrip& kept, size_t side) {
     constexpr int kEntryQuads = Type::kEntryWeights / 4;
-    VU32 levels;
+    std::array<VU32, 2> entries;
     HWY_UNROLL(8)
     for (int quad = 0; quad < kStripQuads; ++quad) {
-      levels = quad % kEntryQuads == 0 ? look_up<1>(grid.data(), indices + quad / kEntryQuads * kLanes)
-                                       : hn::ShiftRight<4>(levels);
+      if (quad % (2 * kEntryQuads) == 0) {
+        entries = look_up_two<16>(grid.data(), {reinterpret_cast<const std::byte*>(indices), 0});
+        indices += kLanes;
+      }
+      const VU32 levels = hn::ShiftRightSame(entries[quad / kEntryQuads % 2], quad % kEntryQuads * 4);
       const int byte = quad / 2;
       const VU32 flips =
           test_bytes(pick_bytes(signs, byte, byte, byte, byte), hn::Set(kU32, 0x08040201U << quad % 2 * 4));
@@ -236,10 +253,11 @@ struct Iq2Xxs : Iq2<Iq2Xxs, 66, 32, 256> {
       prefetcher.advance(kStripBytes<Iq2Xxs> / 2, 0, 1);
       const Block block(weights, i % 2);
       const VU32 signs = Signs::read(block, i / 2);
+      std::array<VU32, 2> levels;
       HWY_UNROLL(4)
       for (int entry = 0; entry < 4; ++entry) {
-        const VU32 levels = look_up_byte(grid.data(), block.from_word(i / 2 * 2), entry);
-        const VU32 both = hn::OrAnd(levels, shift_down(signs, entry - 3), every_byte(0x88));
+        if (entry % 2 == 0) levels = look_up_two<8>(grid.data(), block.from_word(i / 2 * 2), entry);
+        const VU32 both = hn::OrAnd(levels[entry % 2], shift_down(signs, entry - 3), every_byte(0x88));
         kept[i / 2][2 * entry][i % 2] = codes_of</*kFlip=*/8>(hn::And(both, every_byte(15)));
         kept[i / 2][2 * entry + 1][i % 2] = codes_of</*kFlip=*/8>(hn::And(hn::ShiftRight<4>(both), every_byte(15)));
       }
@@ -252,8 +270,8 @@ struct Iq2Xxs : Iq2<Iq2Xxs, 66, 32, 256> {
 struct Iq2Xs : Iq2<Iq2Xs, 74, 16, 512> {
   static constexpr std::array kIndexBytes = {2, 3};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
-    return bits_of(block.word(2 * strip + entry / 2), entry % 2 * 16, 9);
+  static HWY_INLINE VU32 two_indices(Block block, int strip, int pair) {
+    return hn::And(block.word(2 * strip + pair), hn::Set(kU32, 0x01FF01FF));
   }
   static HWY_INLINE VU32 signs(Block block, int strip) {
     const VU32 high_bytes = hn::BitwiseIfThenElse(hn::Set(kU32, 0x00FF00FF), hn::ShiftRight<8>(block.word(2 * strip)),
@@ -267,8 +285,8 @@ struct Iq2Xs : Iq2<Iq2Xs, 74, 16, 512> {
 struct Iq2S : Iq2<Iq2S, 82, 16, 1024> {
   static constexpr std::array kIndexBytes = {2, 66};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
-    return hn::Or(byte_of(block.word(strip), entry), bits_of(strip_bits(block, 16, strip, 8), 2 * entry, 2, 8));
+  static HWY_INLINE VU32 two_indices(Block block, int strip, int pair) {
+    return join_indices(block.word(strip), pair, strip_bits(block, 16, strip, 8), 4 * pair, 2, 2);
   }
   static HWY_INLINE VU32 signs(Block block, int strip) { return block.word(8 + strip); }
   static HWY_INLINE VU32 four_scales(Block block, int word) { return four_nibbles(block, 18, word); }
@@ -286,10 +304,14 @@ struct Iq3Xxs : GridType<Iq3Xxs, 98, 32, 63, 32.0F> {
   static constexpr bool kQuadsShareWork = true;
   using Signs = SevenSigns<16, 1>;
 
-  static HWY_INLINE VU32 codes(Block block, int strip, int quad) {
-    const VU32 levels = look_up_byte(grid.data(), block.from_word(2 * strip + quad / 4), quad % 4);
-    const VU32 signs = shift_down(Signs::read(block, strip), quad % 2 * 4 + quad / 2 - 3);
-    return codes_of</*kFlip=*/8>(hn::OrAnd(levels, signs, every_byte(8)));
+  static HWY_INLINE std::array<VU32, 2> two_quads(Block block, int strip, int quad) {
+    std::array codes = look_up_two<8>(grid.data(), block.from_word(2 * strip + quad / 4), quad % 4);
+    HWY_UNROLL(2)
+    for (int i = 0; i < 2; ++i) {
+      const VU32 signs = shift_down(Signs::read(block, strip), 4 * i + quad / 2 - 3);
+      codes[i] = codes_of</*kFlip=*/8>(hn::OrAnd(codes[i], signs, every_byte(8)));
+    }
+    return codes;
   }
   static HWY_INLINE VU32 four_scales(Block block, int word) { return top_nibbles(block, 16 + 4 * word, 1); }
 };
@@ -301,9 +323,8 @@ struct Iq3S : GridType<Iq3S, 110, 32, 15, 7.5F> {
   static constexpr std::array kLevels = {8, 9, 10, 11, 12, 13, 14, 15};
   static constexpr std::array kIndexBytes = {2, 66};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
-    return hn::Or(byte_of(block.word(2 * strip + entry / 4), entry % 4),
-                  bits_of(strip_bits(block, 16, strip, 8), entry, 1, 8));
+  static HWY_INLINE VU32 two_indices(Block block, int strip, int pair) {
+    return join_indices(block.word(2 * strip + pair / 2), pair % 2, strip_bits(block, 16, strip, 8), 2 * pair, 1, 1);
   }
   static HWY_INLINE VU32 signs(Block block, int strip) { return block.word(18 + strip); }
   static HWY_INLINE VU32 four_scales(Block block, int word) { return four_nibbles(block, 26, word); }
@@ -325,8 +346,8 @@ struct Iq1 : GridType<Type, kBytes, kGroupWeights, 9, 4.5F> {
 struct Iq1S : Iq1<Iq1S, 50, 32> {
   static constexpr std::array kIndexBytes = {2, 34};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
-    return hn::Or(byte_of(block.word(strip), entry), bits_of(strip_bits(block, 8, strip, 16), 3 * entry, 3, 8));
+  static HWY_INLINE VU32 two_indices(Block block, int strip, int pair) {
+    return join_indices(block.word(strip), pair, strip_bits(block, 8, strip, 16), 6 * pair, 3, 3);
   }
   static HWY_INLINE VU32 signs(Block block, int strip) {
     return test_bytes(pick_bytes(strip_bits(block, 8, strip, 16), 1, 1, 1, 1), every_byte(0x80));
@@ -342,8 +363,8 @@ struct Iq1S : Iq1<Iq1S, 50, 32> {
 struct Iq1M : Iq1<Iq1M, 56, 16> {
   static constexpr std::array kIndexBytes = {0, 32};
 
-  static HWY_INLINE VU32 index(Block block, int strip, int entry) {
-    return hn::Or(byte_of(block.word(strip), entry), bits_of(strip_bits(block, 8, strip, 16), 4 * entry, 3, 8));
+  static HWY_INLINE VU32 two_indices(Block block, int strip, int pair) {
+    return join_indices(block.word(strip), pair, strip_bits(block, 8, strip, 16), 8 * pair, 4, 3);
   }
   static HWY_INLINE VU32 signs(Block block, int strip) {
     return test_bytes(pick_bytes(strip_bits(block, 8, strip, 16), 0, 0, 1, 1), hn::Set(kU32, 0x80088008));

@@ -52,6 +52,8 @@ struct Q3K : SuperBlockType<110, 16, 7, 4.0F>, MovedCodes<FieldLayout<Q3K>, 3, 0
 template <int kBits>
 struct Q4KFamily : SuperBlockType<16 + 32 * kBits, 32, (1 << kBits) - 1>,
                    MovedCodes<FieldLayout<Q4KFamily<kBits>>, kBits, 4> {
+  static constexpr bool kFitsSpareRow = HWY_TARGET == HWY_AVX2;
+
   static HWY_INLINE void for_each_field(int strip, int quad, const auto& visit) {
     visit(Field{(kBits == 5 ? 12 : 4) + strip / 2 * 8 + quad, strip % 2 * 4, 4});
     if (kBits == 5) visit(Field{4 + quad, strip, 1, 4});
@@ -67,6 +69,7 @@ struct Q4KFamily : SuperBlockType<16 + 32 * kBits, 32, (1 << kBits) - 1>,
 // 32 words of nibbles; 16 of high bits; 4 of 8-bit scales.
 struct Q6K : SuperBlockType<210, 16, 63, 32.0F>, MovedCodes<FieldLayout<Q6K>, 6, 0> {
   static constexpr int kTailBytes = 18;
+  static constexpr bool kFitsSpareRow = HWY_TARGET == HWY_AVX2;
 
   static HWY_INLINE void for_each_field(int strip, int quad, const auto& visit) {
     visit(Field{strip / 4 * 16 + strip % 2 * 8 + quad, strip % 4 / 2 * 4, 4});

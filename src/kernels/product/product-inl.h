@@ -1,8 +1,8 @@
 // The product of a tile, written once over an unpacker for each weight type.
 //
 // An unpacker derives from BlockType or SuperBlockType. A weight is its scale times (code - kOffset). It has:
-// - `codes(block, strip, quad)`, or `unpack_span` if its unpacking is costly. If it states kStripWords, `block` starts
-//   that many words later for each strip;
+// - `codes(block, strip, quad)`; or `two_quads`, which gives the next quad's too; or `unpack_span` if its unpacking is
+//   costly. If it states kStripWords, `block` starts that many words later for each strip;
 // - as a BlockType, `scale(block)`, and perhaps `minimum(block)`, which is added to the weight;
 // - as a SuperBlockType, `scales(block)`, giving SuperScales.
 #if defined(GALLOP_KERNELS_PRODUCT_PRODUCT_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -179,6 +179,12 @@ void multiply_tile(const std::byte* tile, const Activations& x, float* sums, con
       product.keep_all(prefetcher.next);
       add_rows.template operator()<Source::kKept>(0);
     } else {
+      if constexpr (Type::kFitsSpareRow) {
+        if (rows == Type::kRows + 1) {
+          product.template add_to<Type::kRows + 1, Source::kTile>(inputs, sums, prefetcher);
+          continue;
+        }
+      }
       if constexpr (kUnpacking == Unpacking::kModest) {
         if (rows > Type::kRows) {
           product.template add_to<Type::kRows, Source::kTileAndKeep>(inputs, sums, prefetcher);
@@ -220,6 +226,8 @@ struct QuantisedType {
   static constexpr float kOffset = kCodeOffset;
   // Whether the compiler should hold on to what `codes` works out for one quad, for the strip's other quads.
   static constexpr bool kQuadsShareWork = false;
+  // Whether one row more than kRows, which crowds the registers, is still quicker than a second trip for that row.
+  static constexpr bool kFitsSpareRow = false;
   // Eight rows at once leave little unpacking to save.
   static constexpr Unpacking kUnpacking = kHas32Registers ? Unpacking::kCheap : Unpacking::kModest;
 };
