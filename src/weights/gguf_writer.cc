@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/partial_file.h"
+#include "weights/byte_writer.h"
 #include "weights/gguf_value.h"
 
 namespace gallop {
@@ -25,22 +26,18 @@ constexpr GgufKind kKindOf<float> = GgufKind::kF32;
 template <>
 constexpr GgufKind kKindOf<std::string> = GgufKind::kString;
 
+// A value of the metadata, without its kind.
 template <class T>
-  requires std::is_scalar_v<T>
-void put(std::string& out, T value) {
-  out.append(reinterpret_cast<const char*>(&value), sizeof(T));
-}
-
-void put(std::string& out, const std::string& text) {
-  put<uint64_t>(out, text.size());
-  out += text;
-}
-
-template <class T>
-void put(std::string& out, const std::vector<T>& values) {
-  put(out, kKindOf<T>);
-  put<uint64_t>(out, values.size());
-  for (const auto& value : values) put(out, value);
+void write_value(ByteWriter& out, const T& value) {
+  if constexpr (std::is_scalar_v<T>) {
+    out.number(value);
+  } else if constexpr (kKindOf<T> == GgufKind::kString) {
+    out.list(value);
+  } else {
+    out.number(kKindOf<typename T::value_type>);
+    out.number<uint64_t>(value.size());
+    for (const auto& item : value) write_value(out, item);
+  }
 }
 
 std::span<const std::byte> padding_after(size_t size) {
@@ -67,36 +64,35 @@ void GgufWriter::add_tensor(std::string name, TensorType type, std::vector<int64
 }
 
 std::string GgufWriter::header() const {
-  std::string out(kGgufMagic);
-  put(out, kGgufVersion);
-  put<uint64_t>(out, tensors_.size());
-  put<uint64_t>(out, metadata_.size());
+  ByteWriter out{std::string(kGgufMagic)};
+  out.number(kGgufVersion);
+  out.number<uint64_t>(tensors_.size());
+  out.number<uint64_t>(metadata_.size());
   for (const auto& [key, value] : metadata_) {
-    put(out, key);
+    out.list(key);
     std::visit(
         [&]<class T>(const T& held) {
-          put(out, kKindOf<T>);
-          put(out, held);
+          out.number(kKindOf<T>);
+          write_value(out, held);
         },
         value);
   }
   uint64_t offset = 0;
   for (const auto& [tensor, producer] : tensors_) {
-    put(out, tensor.name);
-    put<uint32_t>(out, tensor.shape.size());
-    for (const int64_t length : tensor.shape) put(out, length);
-    put(out, tensor.type);
-    put(out, offset);
+    out.list(tensor.name);
+    out.number<uint32_t>(tensor.shape.size());
+    for (const int64_t length : tensor.shape) out.number(length);
+    out.number(tensor.type);
+    out.number(offset);
     offset += byte_size(tensor.type, tensor.weights());
     offset += padding_after(offset).size();
   }
-  return out;
+  return std::move(out.bytes);
 }
 
 void GgufWriter::save(const std::filesystem::path& path) const {
   PartialFile file(path, PartialFile::Mode::kFresh);
-  const std::string head = header();
-  file.append(std::as_bytes(std::span(head)));
+  file.append(header());
   file.append(padding_after(file.size()));
   for (const auto& [tensor, producer] : tensors_) {
     const uint64_t end = file.size() + byte_size(tensor.type, tensor.weights());
