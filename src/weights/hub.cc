@@ -109,23 +109,23 @@ Fetched resolve(const std::string& repo, const HubRequest& request, const Obtain
     return *cached;
   }
 
-  std::optional<hub::Remote> remote;
   try {
-    remote.emplace(repo, request.token.empty() ? environment::hub_token() : request.token, /*persistent=*/!cached);
+    const hub::Remote remote(repo, request.token.empty() ? environment::hub_token() : request.token,
+                             /*persistent=*/!cached);
+    Fetched fetched = blaming(repo, [&] { return obtain(cache.snapshot_of(remote)); });
+    cache.set_main(remote.commit());
+    return fetched;
   } catch (const Error& error) {
     if (!cached) throw;
     log::warning("using the cached copy of {}, since {}", repo, error.what());
     return *cached;
   }
-  Fetched fetched = blaming(repo, [&] { return obtain(cache.snapshot_of(*remote)); });
-  cache.set_main(remote->commit());
-  return fetched;
 }
 
 fs::path as_gguf(const fs::path& path, const RepoName& name) {
   if (!fs::is_directory(path)) return path;
   return convert::converted(
-      {.folder = path, .origin = name.repo, .name = fs::path(name.repo).filename(), .type = name.quant});
+      {.folder = path, .origin = name.repo, .name = fs::path(name.repo).filename().string(), .type = name.quant});
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <format>
 #include <ranges>
 
@@ -17,6 +18,7 @@ int leading_number(std::string_view text) {
 
 bool is_contained_path(std::string_view path) {
   if (path.empty() || path.contains('\\') || escape_controls(path) != path) return false;
+  if (std::filesystem::path(path).has_root_name()) return false;  // Such as C:, on Windows.
   return std::ranges::none_of(std::views::split(path, '/'), [](auto characters) {
     const std::string_view part(characters);
     return part.empty() || part == "." || part == "..";

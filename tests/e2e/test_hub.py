@@ -35,7 +35,9 @@ class Handler(BaseHTTPRequestHandler):
         hub, url = self.server, urlsplit(self.path)
         hub.tokens.append(self.headers["Authorization"])
         if hub.statuses:
-            self.reply(hub.statuses.pop(0))
+            self.reply(hub.statuses.pop(0), headers=hub.error_headers)
+        elif "/old/name" in url.path:
+            self.reply(307, b"moved", {"Location": self.path.replace("old/name", REPO)})
         elif url.path == f"/api/models/{REPO}":
             self.reply(200, json.dumps({"sha": hub.commit}).encode())
         elif url.path == f"/api/models/{REPO}/tree/{hub.commit}":
@@ -52,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
         for path, data in self.server.files.items():
             oid = self.server.listed_hash or file_hash(path, data)
             where = {"lfs": {"oid": oid}, "oid": "0" * 40} if len(oid) != 40 else {"oid": oid}
-            entries.append({"type": "file", "path": path, "size": len(data), **where})
+            entries.append({"type": "file", "path": path, "size": self.server.listed_size or len(data), **where})
         link = f'<{self.server.link_base}{urlsplit(self.path).path}?cursor={start + PAGE}>; rel="next"'
         headers = {"Link": link} if start + PAGE < len(entries) else {}
         self.reply(200, json.dumps(entries[start : start + PAGE]).encode(), headers)
@@ -61,7 +63,10 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         if hub.redirect:
             return self.reply(302, b"moved", {"Location": hub.redirect + self.path})
-        start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and hub.ranges else 0
+        if hub.download_statuses:
+            return self.reply(hub.download_statuses.pop(0), headers=hub.error_headers)
+        hub.asked_ranges.append(self.headers["Range"])
+        start = int(self.headers["Range"][6:].split("-")[0]) if self.headers["Range"] and hub.ranges else 0
         if self.command == "GET":
             hub.downloads.append((path, start))
         hub.before_download()
@@ -90,12 +95,15 @@ class Hub(ThreadingHTTPServer):
         self.files = {MODEL: DATA}
         self.commit = "a" * 40
         self.downloads = []  # The path and the first byte of each.
+        self.asked_ranges = []
         self.tokens = []
         # Ways to misbehave.
         self.statuses = []  # For the next requests.
+        self.download_statuses = []  # For the next requests for files.
+        self.error_headers = {}  # They go with both.
         self.cuts = []  # How many bytes each of the next downloads gets.
         self.ranges = True
-        self.redirect = self.listed_hash = None
+        self.redirect = self.listed_hash = self.listed_size = None
         self.tamper = lambda data: data
         self.before_download = lambda: None
 
@@ -248,6 +256,12 @@ def test_the_type_asks_for_the_nearest_companion(hub, fetched, model, types, dra
     assert fetched("-hf", REPO, "--spec-type", types) == [model, *drafters]
 
 
+def test_capitals_hide_no_drafter_but_mark_a_model_with_mtp(hub, fetched):
+    model, drafter = "m-MTP-PQ2_0.gguf", "m-DFlash2-Q8_0.gguf"
+    hub.files = {name: name.encode() * 9 for name in [model, drafter]}
+    assert fetched("-hf", REPO, "--spec-type", "draft-dflash") == [model, drafter]
+
+
 def test_a_named_drafter_replaces_the_companion(hub, fetched):
     hub.files |= {"mtp-m.gguf": b"other"}
     assert fetched("-hf", REPO, "--spec-type", "draft-mtp", "-md", "mine.gguf") == [MODEL]
@@ -310,8 +324,10 @@ def test_a_broken_connection_is_resumed(hub, client, ranges, starts):
 
 
 def test_a_later_run_resumes_and_nothing_half_written_has_a_name(hub, client):
-    hub.cuts = [30_000, 0, 0, 0]
-    assert "cannot fetch" in client.error()
+    hub.cuts = [30_000]
+    hub.before_download = lambda: hub.download_statuses.append(400)
+    assert "status 400" in client.error()
+    hub.before_download = lambda: None
     assert client.stored() == [file_hash(MODEL, DATA) + ".incomplete"]
     assert not list(client.repo.glob("snapshots/*/*"))
     assert client.path().read_bytes() == DATA
@@ -337,6 +353,56 @@ def test_wrong_content_is_not_kept(hub, client, tamper, words):
 def test_a_busy_server_is_asked_again(hub, client):
     hub.statuses = [503, 429]
     assert client.path().read_bytes() == DATA
+
+
+def test_a_download_outlasts_a_few_failures_but_not_many(hub, client):
+    hub.download_statuses, hub.error_headers = [503] * 12, {"Retry-After": 0}
+    assert client.error().count("trying again in 0.0 s") == 6
+    assert client.path().read_bytes() == DATA
+
+
+@pytest.mark.parametrize(
+    ("headers", "words"),
+    [
+        ({"RateLimit": '"api";r=0;t=55', "Retry-After": 7}, "trying again in 55.0 s"),
+        ({"RateLimit": '"api";r=10;t=55', "Retry-After": 7}, "trying again in 7.0 s"),
+        ({"Retry-After": "Fri, 31 Dec 1999 23:59:59 GMT"}, "trying again in 0.3 s"),
+        ({"Retry-After": 3600}, "it asks for a pause of 3600s"),
+    ],
+)
+def test_a_rate_limit_sets_the_pause(hub, client, headers, words):
+    hub.statuses, hub.error_headers = [429], headers
+    with client.start("fetch", REPO) as process:
+        line = process.stderr.readline()
+        process.kill()
+    assert words in line
+
+
+def test_a_refusal_gives_the_servers_reason_and_what_to_do(hub, client):
+    hub.download_statuses, hub.error_headers = [403], {"X-Error-Code": "GatedRepo", "X-Error-Message": "Restricted."}
+    assert "403 (Restricted.): for a gated repository, accept the terms" in client.error()
+    hub.statuses, hub.error_headers = [401], {"X-Error-Message": "Invalid credentials"}
+    client.env["HF_TOKEN"] = "expired"
+    assert "(Invalid credentials): check the name, and that your token is valid" in client.error()
+
+
+def test_a_huge_file_is_asked_for_in_pieces(hub, client):
+    hub.listed_size = 2**30 + 10
+    hub.before_download = lambda: hub.download_statuses.append(400)
+    client.error()
+    assert hub.asked_ranges == [f"bytes=0-{2**30 - 1}"]
+
+
+def test_a_file_that_the_disk_cannot_hold_is_refused_at_once(hub, client):
+    hub.listed_size = 2**60
+    assert "free: make room" in client.error()
+    assert hub.downloads == []
+
+
+def test_a_renamed_repository_is_followed_with_the_token(hub, client):
+    client.env["HF_TOKEN"] = "secret"
+    assert client.path("fetch", "old/name").read_bytes() == DATA
+    assert set(hub.tokens) == {"Bearer secret"}
 
 
 def test_two_processes_share_one_download(hub, client):
@@ -387,6 +453,28 @@ def test_the_stored_token_is_used_and_cannot_add_a_header(hub, client):
     assert "control character" in client.error("fetch", "owner/absent")
 
 
+@pytest.mark.parametrize(
+    ("variables", "sent"),
+    [
+        ({"HUGGING_FACE_HUB_TOKEN": " older\n"}, "Bearer older"),
+        ({"HF_TOKEN_PATH": "~/elsewhere"}, "Bearer filed"),
+        ({"HF_TOKEN": "secret", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+    ],
+)
+def test_the_token_is_found_as_huggingface_hub_finds_it(hub, client, tmp_path, variables, sent):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/elsewhere").write_bytes(b"\xef\xbb\xbffiled\r\n")
+    client.env |= variables
+    client.path()
+    assert set(hub.tokens) == {sent}
+
+
+def test_a_gated_repositorys_cached_copy_outlives_a_new_commit(hub, client):
+    path = client.path()
+    hub.commit, hub.listed_hash = "b" * 40, "*" * 64
+    assert client.path() == path
+
+
 def test_the_cache_serves_when_the_server_does_not(hub, client):
     path = client.path()
     hub.statuses = [503]
@@ -418,6 +506,8 @@ def test_a_certificate_is_trusted_only_through_ssl_cert_file(client, tmp_path):
         assert "certificate" in client.error()
         client.env["SSL_CERT_FILE"] = str(certificate)
         assert client.path().read_bytes() == DATA
+        client.env["HF_ENDPOINT"] = secure.url.removeprefix("http://")
+        assert client.path("fetch", "old/name").read_bytes() == DATA
 
 
 def test_a_checkpoint_is_converted_once_for_each_type(hub, client):

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <ranges>
-#include <span>
 #include <utility>
 
 #include "base/error.h"
 #include "base/partial_file.h"
 #include "weights/environment.h"
+#include "weights/hub/http.h"
 #include "weights/json_node.h"
 
 namespace gallop::hub {
@@ -23,7 +23,7 @@ bool has_size(const fs::path& path, uint64_t size) {
 Snapshot read_snapshot(const fs::path& folder) {
   Snapshot snapshot{.folder = folder};
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_regular_file()) snapshot.files.insert(entry.path().lexically_relative(folder).string());
+    if (entry.is_regular_file()) snapshot.files.insert(entry.path().lexically_relative(folder).generic_string());
   }
   return snapshot;
 }
@@ -67,13 +67,13 @@ void Cache::set_main(const std::string& commit) const {
   if (main_commit() == commit) return;  // So a cache that is up to date may be read-only.
   make_folders(folder_ / "refs");
   PartialFile ref(folder_ / "refs" / "main", PartialFile::Mode::kFresh);
-  ref.append(std::as_bytes(std::span(commit)));
+  ref.append(commit);
   ref.commit();
 }
 
 void Cache::store(const Remote& remote, const RemoteFile& file, const fs::path& link) const {
   if (has_size(link, file.size)) return;
-  if (file.hash.empty()) fail("the server gives no hash for {}: if the repository is gated, set HF_TOKEN", file.path);
+  if (file.hash.empty()) fail("the server gives no hash for {}: {}", file.path, kGatedAdvice);
   const fs::path blob = folder_ / "blobs" / file.hash;
   for (const fs::path& folder : {locks_, blob.parent_path(), link.parent_path()}) make_folders(folder);
 

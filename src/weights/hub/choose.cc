@@ -23,8 +23,11 @@ bool is_first_gguf(std::string_view path) {
   return path.ends_with(".gguf") && (!split || split->number == 1);
 }
 
-bool is_marked(const std::string& path, const char* mark) {
-  return std::filesystem::path(path).filename().string().contains(mark);
+bool is_marked(const std::string& path, std::string_view mark) {
+  const std::string name = std::filesystem::path(path).filename().string();
+  if (mark == "mtp-") return name.contains(mark);  // In capitals, it marks a model that holds its MTP block.
+  const std::string lower = lower_case(name);
+  return lower.contains(mark) || (mark == "dflash-" && lower.contains("dflash2-"));
 }
 
 bool is_model(const std::string& path) {

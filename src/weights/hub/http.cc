@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "weights/environment.h"
+#include "weights/names.h"
 
 namespace gallop::hub {
 namespace {
@@ -21,20 +22,11 @@ constexpr long kMaxRedirects = 10;
 constexpr long kPartialContent = 206;
 
 bool is_transient(CURLcode code) {
-  constexpr std::array kCodes{CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
-                              CURLE_SSL_CONNECT_ERROR,    CURLE_PARTIAL_FILE,    CURLE_GOT_NOTHING,
-                              CURLE_SEND_ERROR,           CURLE_RECV_ERROR,      CURLE_HTTP2,
-                              CURLE_HTTP2_STREAM};
+  constexpr std::array kCodes{CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT,      CURLE_OPERATION_TIMEDOUT,
+                              CURLE_SSL_CONNECT_ERROR,    CURLE_PARTIAL_FILE,         CURLE_GOT_NOTHING,
+                              CURLE_SEND_ERROR,           CURLE_RECV_ERROR,           CURLE_HTTP2,
+                              CURLE_HTTP2_STREAM,         CURLE_COULDNT_RESOLVE_PROXY};
   return std::ranges::contains(kCodes, code);
-}
-
-[[noreturn]] void fail_with_status(const std::string& url, long status) {
-  const std::string message = std::format("{} answered with HTTP status {}", url, status);
-  if (status == 408 || status == 429 || status >= 500) throw TransientError(message);
-  if (status == 401 || status == 403 || status == 404) {
-    fail("{}: check the name, and for a private or gated repository set HF_TOKEN", message);
-  }
-  throw Error(message);
 }
 
 class Transfer {
@@ -43,7 +35,8 @@ class Transfer {
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_USERAGENT, std::format("gallop/{}", version()).c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
-    set(CURLOPT_REDIR_PROTOCOLS_STR, request.url.starts_with("https:") ? "https" : "http,https");
+    set(CURLOPT_REDIR_PROTOCOLS_STR, lower_case(request.url).starts_with("http:") ? "http,https" : "https");
+    set(CURLOPT_DEFAULT_PROTOCOL, "https");  // Or an address with no scheme would get the token in the clear.
     set(CURLOPT_FOLLOWLOCATION, 1L);
     set(CURLOPT_MAXREDIRS, kMaxRedirects);
     set(CURLOPT_FAILONERROR, 1L);
@@ -55,7 +48,9 @@ class Transfer {
     set(CURLOPT_WRITEFUNCTION, &Transfer::on_data);
     set(CURLOPT_WRITEDATA, this);
     if (const auto file = environment::certificate_file()) set(CURLOPT_CAINFO, file->c_str());
-    if (request.offset > 0) set(CURLOPT_RANGE, std::format("{}-", request.offset).c_str());
+    if (request.length > 0) {
+      set(CURLOPT_RANGE, std::format("{}-{}", request.offset, request.offset + request.length - 1).c_str());
+    }
     if (!request.token.empty()) {
       // libcurl withholds credentials when a redirect changes the scheme, the host or the port.
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -66,9 +61,7 @@ class Transfer {
   void perform() {
     const CURLcode code = curl_easy_perform(curl_.get());
     if (thrown_) std::rethrow_exception(thrown_);
-    if (code == CURLE_HTTP_RETURNED_ERROR || (code == CURLE_OK && status() / 100 != 2)) {
-      fail_with_status(request_.url, status());
-    }
+    if (code == CURLE_HTTP_RETURNED_ERROR || (code == CURLE_OK && status() / 100 != 2)) fail_with_status();
     if (code == CURLE_OK) return;
     const std::string message =
         std::format("cannot fetch {}: {}", request_.url, reason_[0] ? reason_.data() : curl_easy_strerror(code));
@@ -91,6 +84,32 @@ class Transfer {
     long status = 0;
     curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
     return status;
+  }
+
+  // Hugging Face sends RateLimit with every reply, as in `"api";r=0;t=55`: none remain, for 55 seconds.
+  std::optional<std::chrono::seconds> pause_asked_for() const {
+    constexpr std::string_view kUsedUp = ";r=0;t=";
+    std::string limit = header("RateLimit");
+    std::erase(limit, ' ');
+    const size_t found = limit.find(kUsedUp);
+    const std::string seconds =
+        found != std::string::npos ? limit.substr(found + kUsedUp.size()) : header("Retry-After");
+    if (seconds.empty() || seconds.front() < '0' || seconds.front() > '9') return std::nullopt;
+    return std::chrono::seconds(leading_number(seconds));
+  }
+
+  [[noreturn]] void fail_with_status() const {
+    const long code = status();
+    std::string message = std::format("{} answered with HTTP status {}", request_.url, code);
+    if (const std::string reason = header("X-Error-Message"); !reason.empty()) message += std::format(" ({})", reason);
+    if (code == 408 || code == 429 || code >= 500) throw TransientError(message, pause_asked_for());
+    if (header("X-Error-Code") == "GatedRepo") fail("{}: {}", message, kGatedAdvice);
+    if (code == 401 || code == 403 || code == 404) {
+      fail("{}: check the name, and {}", message,
+           request_.token.empty() ? "for a private or gated repository set HF_TOKEN"
+                                  : "that your token is valid and may read it");
+    }
+    throw Error(message);
   }
 
   void deliver(std::span<const std::byte> piece) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,17 +13,29 @@
 
 namespace gallop::hub {
 
+inline constexpr std::string_view kGatedAdvice =
+    "for a gated repository, accept the terms on its page, and set HF_TOKEN or run `hf auth login`";
+
 // A failure that may pass: a lost connection, or a busy server.
 class TransientError : public Error {
  public:
-  using Error::Error;
+  explicit TransientError(const std::string& message, std::optional<std::chrono::seconds> pause = std::nullopt)
+      : Error(message), pause_(pause) {}
+
+  // How long the server asked to be left alone.
+  std::optional<std::chrono::seconds> pause() const { return pause_; }
+
+ private:
+  std::optional<std::chrono::seconds> pause_;
 };
 
 struct HttpRequest {
   std::string url;
   std::string token;    // Sent to the URL's own server, and to no other that it redirects to.
   uint64_t offset = 0;  // The first byte wanted.
-  // Gets the body piece by piece, starting at `offset` even if the server ignores ranges. May throw.
+  uint64_t length = 0;  // How many are wanted. Zero, with no offset, asks for the whole body.
+  // Gets the body piece by piece. If the server ignores ranges, that still starts at `offset`, but goes on past
+  // `length`. May throw.
   std::function<void(std::span<const std::byte>)> receive;
 };
 

@@ -1,5 +1,6 @@
 #include "weights/hub/remote.h"
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <thread>
@@ -19,8 +20,12 @@
 namespace gallop::hub {
 namespace {
 
-constexpr int kRetries = 3;
+constexpr int kListingRetries = 3;
+constexpr int kDownloadRetries = 6;  // They outlast a break of about 20 seconds.
 constexpr std::chrono::milliseconds kFirstPause{300};
+constexpr std::chrono::seconds kLongestPause{300};  // The window of Hugging Face's rate limits.
+// The bridge that serves Xet files over plain HTTP refuses to send 50 GB or more in one reply.
+constexpr uint64_t kMostAtOnce = uint64_t{1} << 30;
 constexpr int kMaxPages = 100;  // Of a thousand files each.
 constexpr size_t kMaxPageBytes = 32 << 20;
 constexpr uint64_t kQuietBytes = 16 << 20;  // Smaller downloads get no progress bar.
@@ -37,9 +42,11 @@ void with_retries(int retries, Attempt attempt, Position position) {
     } catch (const TransientError& error) {
       if (position() > before) failures = 0;
       if (failures == retries) throw;
-      log::warning("{}; trying again", error.what());
+      if (error.pause() > kLongestPause) fail("{}; it asks for a pause of {}", error.what(), *error.pause());
+      const std::chrono::duration<double> pause = error.pause() ? *error.pause() : kFirstPause * (1 << failures);
+      log::warning("{}; trying again in {:.1f} s", error.what(), pause.count());
+      std::this_thread::sleep_for(pause);
     }
-    std::this_thread::sleep_for(kFirstPause * (1 << failures));
   }
 }
 
@@ -80,7 +87,18 @@ RemoteFile read_file(const JsonNode& entry) {
   return file;
 }
 
+void check_room(const RemoteFile& file, const PartialFile& partial) {
+  std::error_code unknown;
+  const std::filesystem::path folder = partial.path().parent_path();
+  const uint64_t room = std::filesystem::space(folder, unknown).available;
+  // Some network file systems always say that they have none.
+  if (unknown || room == 0 || partial.size() + room >= file.size) return;
+  fail("{} needs {} more, and {} has {} free: make room, or set HF_HUB_CACHE", file.path,
+       format_bytes(file.size - partial.size()), folder.string(), format_bytes(room));
+}
+
 void fetch_rest(const std::string& url, const std::string& token, const RemoteFile& file, PartialFile& partial) {
+  check_room(file, partial);
   std::optional<Progress> progress;
   if (file.size > kQuietBytes) progress.emplace("downloading " + file.path, file.size, partial.size());
   const auto receive = [&](std::span<const std::byte> piece) {
@@ -92,18 +110,26 @@ void fetch_rest(const std::string& url, const std::string& token, const RemoteFi
     if (progress) progress->update(partial.size());
   };
   const auto attempt = [&] {
-    if (partial.size() < file.size)
-      http_get({.url = url, .token = token, .offset = partial.size(), .receive = receive});
-    if (partial.size() < file.size) throw TransientError(std::format("the download of {} ended early", file.path));
+    while (partial.size() < file.size) {
+      const uint64_t offset = partial.size();
+      const uint64_t length = std::min(file.size - offset, kMostAtOnce);
+      http_get({.url = url,
+                .token = token,
+                .offset = offset,
+                .length = length < file.size ? length : 0,
+                .receive = receive});
+      if (partial.size() < offset + length)
+        throw TransientError(std::format("the download of {} ended early", file.path));
+    }
   };
-  with_retries(kRetries, attempt, [&] { return partial.size(); });
+  with_retries(kDownloadRetries, attempt, [&] { return partial.size(); });
 }
 
 }  // namespace
 
 Remote::Remote(std::string repo, std::string token, bool persistent)
     : endpoint_(environment::hub_endpoint()), repo_(std::move(repo)), token_(std::move(token)) {
-  with_retries(persistent ? kRetries : 0, [&] { list(); }, [] { return 0; });
+  with_retries(persistent ? kListingRetries : 0, [&] { list(); }, [] { return 0; });
 }
 
 void Remote::list() {
