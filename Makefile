@@ -3,6 +3,7 @@
 PRESET ?= release
 ARGS ?=
 PREFIX ?= $(HOME)/.local
+GPU :=
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= archive gguf jinja reply safetensors
 BUILD := build/$(PRESET)
@@ -16,9 +17,13 @@ LAVAPIPE := .cache/lavapipe/.installed
 OWN_GGML := .cache/ggml/bin/ggml-rpc-server
 CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
-CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
+SYSTEM := $(if $(filter Darwin,$(shell uname)),macos,linux)
+VERSION := $(shell awk '$$1 == "project(gallop" { print $$3 }' CMakeLists.txt)
+archive = build/gallop-$(VERSION)-$(1)$(addprefix -,$(GPU))
+CXX_FILES = $(shell find src tests bench scripts -name '*.cc' -o -name '*.h')
 
-.PHONY: build run install package test test-quick test-clients test-devices test-rpc test-browser test-aarch64 soak build-tests build-device-tests fuzz build-fuzzer lint format docs clean
+.PHONY: build run install package package-windows test test-quick test-clients test-devices test-rpc test-browser \
+  test-aarch64 test-windows check-macos soak build-tests build-device-tests fuzz build-fuzzer lint format docs clean
 
 build: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD) --target gallop
@@ -30,11 +35,11 @@ run: build
 install: build
 	$(IN_ENV) python scripts/install.py $(BUILD)/gallop "$(DESTDIR)$(PREFIX)"
 
-package: NAME = $(shell $(BUILD)/gallop --version | tr ' ' -)-linux-$(shell uname -m)
 package: build
-	rm -rf build/$(NAME)
-	$(IN_ENV) python scripts/install.py $(BUILD)/gallop build/$(NAME)
-	tar -czf build/$(NAME).tar.gz -C build --owner=0 --group=0 $(NAME)
+	$(IN_ENV) python scripts/install.py $(BUILD)/gallop $(call archive,$(SYSTEM)-$(shell uname -m)) --archive gztar
+
+package-windows: $(ENV) $(XGRAMMAR)
+	scripts/package-windows $(call archive,windows-x86_64) $(GPU)
 
 build-tests: $(BUILD)/build.ninja
 	$(IN_ENV) cmake --build $(BUILD)
@@ -69,6 +74,12 @@ test-rpc: $(OWN_GGML)
 test-aarch64: $(ENV)
 	scripts/test-aarch64
 
+test-windows: build $(TEST_MODEL)
+	GALLOP_BUILD=$(BUILD) scripts/test-windows
+
+check-macos: $(BUILD)/build.ninja
+	scripts/check-macos $(BUILD)
+
 # With -j, the targets run side by side. The corpus grows from run to run, and an input that fails is left beside it.
 fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
 
@@ -95,6 +106,7 @@ lint: $(BUILD)/build.ninja
 	$(IN_ENV) ruff format --check .
 	$(IN_ENV) ruff check .
 	$(IN_ENV) mypy
+	$(IN_ENV) actionlint
 	scripts/tidy $(BUILD)
 
 format: $(ENV)

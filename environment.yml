@@ -4,13 +4,14 @@ channels:
   - conda-forge
 dependencies:
   # Toolchain
-  - cxx-compiler
-  - gxx 15.*
+  - sel(linux): cxx-compiler
+  - sel(linux): gxx 15.*
+  - sel(linux): patchelf
+  - sel(osx): clangxx 22.*
   - cmake >=3.28
   - ninja
   - ccache
   - pkg-config
-  - patchelf
   - clang-tools 22.*
   - clang-22  # For its headers of intrinsics: clang-tidy cannot parse those of GCC.
   # Libraries
@@ -44,3 +45,4 @@ dependencies:
   - gguf
   - ruff 0.16.*
   - mypy 1.20.*
+  - actionlint

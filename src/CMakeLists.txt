@@ -38,11 +38,13 @@ find_package(pcre2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(utf8proc REQUIRED)
 
 # XGrammar installs no package file.
-find_library(XGRAMMAR_LIBRARY xgrammar REQUIRED)
-find_path(XGRAMMAR_HEADERS xgrammar/xgrammar.h REQUIRED)
-add_library(xgrammar UNKNOWN IMPORTED)
-set_target_properties(xgrammar PROPERTIES IMPORTED_LOCATION ${XGRAMMAR_LIBRARY}
-                                          INTERFACE_INCLUDE_DIRECTORIES ${XGRAMMAR_HEADERS})
+if(NOT TARGET xgrammar)
+  find_library(XGRAMMAR_LIBRARY xgrammar REQUIRED)
+  find_path(XGRAMMAR_HEADERS xgrammar/xgrammar.h REQUIRED)
+  add_library(xgrammar UNKNOWN IMPORTED)
+  set_target_properties(xgrammar PROPERTIES IMPORTED_LOCATION ${XGRAMMAR_LIBRARY}
+                                            INTERFACE_INCLUDE_DIRECTORIES ${XGRAMMAR_HEADERS})
+endif()
 
 gallop_layer(tokenizer gallop_weights pcre2::pcre2-8-shared utf8proc::utf8proc)
 gallop_layer(sampling gallop_kernels gallop_tokenizer xgrammar)

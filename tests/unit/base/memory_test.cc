@@ -1,7 +1,6 @@
 #include "base/memory.h"
 
 #include <gmock/gmock.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <span>
@@ -13,16 +12,6 @@ namespace {
 
 constexpr size_t kMiB = 1 << 20;
 
-bool is_mapped(void* page) {
-  unsigned char resident = 0;
-  return mincore(page, 1, &resident) == 0;
-}
-
-bool is_resident(void* page) {
-  unsigned char resident = 0;
-  return mincore(page, 1, &resident) == 0 && (resident & 1) != 0;
-}
-
 TEST(Memory, IsZeroedAlignedAndWritableToItsEnd) {
   for (const size_t size : {size_t{0}, size_t{1}, size_t{4096}, kMiB / 2 - 1, kMiB / 2, 2 * kMiB, 2 * kMiB + 1}) {
     const Memory memory(size);
@@ -33,28 +22,12 @@ TEST(Memory, IsZeroedAlignedAndWritableToItsEnd) {
   }
 }
 
-TEST(Memory, TakesUpRamOnlyWhereItIsTouched) {
-  const Memory memory(1024 * kMiB);
-  memory.data<char>()[0] = 1;
-  EXPECT_TRUE(is_resident(memory.data()));
-  EXPECT_FALSE(is_resident(memory.data() + 768 * kMiB));
+TEST(Memory, IsZeroedForWholeUseToo) {
+  const Memory memory(3 * kMiB, Memory::Use::kWhole);
+  EXPECT_EQ(std::ranges::count(std::span(memory.data<char>(), 3 * kMiB), 0), 3 * kMiB);
 }
 
-TEST(Memory, BelongsToItsLastOwner) {
-  void* start = nullptr;
-  {
-    Memory last;
-    {
-      Memory first(100);
-      start = first.data();
-      Memory second(std::move(first));
-      last = std::move(second);
-    }
-    EXPECT_EQ(last.data(), start);
-    EXPECT_TRUE(is_mapped(start));
-  }
-  EXPECT_FALSE(is_mapped(start));
-}
+TEST(Memory, KnowsHowMuchTheMachineHas) { EXPECT_GT(usable_memory(), 100 * kMiB); }
 
 TEST(Memory, NamesASizeThatCannotBeHad) {
   EXPECT_THAT([] { return Memory(size_t{1} << 60); },

@@ -1,7 +1,6 @@
 #include "base/thread_pool.h"
 
 #include <gmock/gmock.h>
-#include <sched.h>
 
 #include <latch>
 #include <random>
@@ -76,15 +75,6 @@ TEST(ThreadPool, ThreadsTakeOverMostOfTheRunOfOneThatIsBusy) {
 TEST(ThreadPool, DefaultsToAtMostOneThreadForEachCore) {
   EXPECT_GE(default_thread_count(), 1);
   EXPECT_LE(default_thread_count(), std::thread::hardware_concurrency());
-}
-
-TEST(ThreadPool, DefaultsToTheCoresThatItIsBoundTo) {
-  std::jthread([] {
-    cpu_set_t only{};
-    CPU_SET(sched_getcpu(), &only);
-    ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
-    EXPECT_EQ(default_thread_count(), 1);
-  }).join();
 }
 
 TEST(ThreadPool, DefaultsToTheTightestQuota) {

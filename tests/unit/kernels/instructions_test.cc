@@ -1,5 +1,5 @@
 // Guards the products' speed without a clock. The counts are those of AVX2 and the compiler in environment.yml.
-#if defined(__x86_64__) && defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__)
+#if defined(__x86_64__) && defined(__linux__) && defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__)
 #include <hwy/aligned_allocator.h>
 
 #include "base/processor.h"

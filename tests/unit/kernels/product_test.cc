@@ -153,7 +153,7 @@ class Product : public EveryTarget {
   void SetUp() override {
     set_dot_extension_for_test(GetParam() == kDotExtension);
     if (GetParam() != kDotExtension || has_dot_extension()) return;
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(__linux__)
     if (__builtin_cpu_supports("avx2")) return emulate_avx_vnni();
 #endif
     GTEST_SKIP() << "the processor has no dot extension";

@@ -1,6 +1,6 @@
 #include "kernels/traps.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(__linux__)
 #include <ucontext.h>
 #include <x86intrin.h>
 
