@@ -17,6 +17,7 @@ def commands(tools: Path, build: Path) -> list[list[str]]:
         f"-isystem{tools}/include/c++/v1",
         f"-idirafter{tools}/lib/zig/libc/include/any-macos-any",
         f"-idirafter{ROOT}/.env/include",
+        "-D_LIBCPP_DISABLE_AVAILABILITY",  # As in scripts/env.
         "-DCPPHTTPLIB_DISABLE_MACOSX_AUTOMATIC_ROOT_CERTIFICATES",  # Zig has no headers of Apple's frameworks.
         "-UCPPHTTPLIB_USE_NON_BLOCKING_GETADDRINFO",
     ]

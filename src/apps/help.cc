@@ -1,7 +1,6 @@
 #include "apps/help.h"
 
-#include <ranges>
-
+#include "base/ranges.h"
 #include "base/text.h"
 
 namespace gallop {
@@ -42,7 +41,7 @@ std::string as_code(const std::string& text) { return text.empty() ? "" : "`" + 
 std::string help_text(std::span<const Flag> flags) {
   std::string text;
   std::string_view group;
-  for (const auto& [index, flag] : std::views::enumerate(flags)) {
+  for (const auto& [index, flag] : enumerate(flags)) {
     if (flag.role == Flag::Role::kRefused) continue;
     if (std::exchange(group, flag.group) != flag.group) text += std::format("\n{}:\n", flag.group);
     text += std::format("  {}\n", usage_of(flag, ", "));
@@ -59,7 +58,7 @@ std::string help_markdown(std::span<const Flag> flags) {
   std::string text;
   std::string_view group;
   Args family;
-  for (const auto& [index, flag] : std::views::enumerate(flags)) {
+  for (const auto& [index, flag] : enumerate(flags)) {
     if (std::exchange(group, flag.group) != flag.group) {
       const Args heads = !is_foreign(flag) ? Args{"Flag", "Meaning (default)", "Variable"}
                                            : Args{flag.role == Flag::Role::kIgnored ? "Why" : "Gallop lacks", "Flags"};

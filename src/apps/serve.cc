@@ -41,7 +41,7 @@ std::vector<Companion> wanted_companions(const std::optional<std::set<DraftSourc
 std::string default_name(const ModelSource& source) {
   if (!source.hub.repo.empty()) return source.hub.repo;
   const std::filesystem::path path = std::filesystem::absolute(source.path).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename();
+  return (path.has_filename() ? path : path.parent_path()).filename().string();
 }
 
 bool is_private(const std::string& host) {
@@ -86,7 +86,7 @@ void locate_models(ServeOptions& options) {
 
   if (!options.unified_context && engine.slot_context == 0) engine.slot_context = engine.context_size / engine.slots;
   if (options.model.names.empty()) options.model.names = {default_name(options.target)};
-  options.model.path = engine.model;
+  options.model.path = engine.model.string();
   options.model.slots = engine.slots;
   adopt_recommended_sampling(Gguf(engine.model, engine.metadata), options.flagged_sampling,
                              options.model.defaults.sampling);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/ranges.h"
 #include "draft/block_head.h"
 #include "draft/feature_queue.h"
 
@@ -36,7 +37,7 @@ class BlockDrafter final : public Drafter {
       sequences_[draft->sequence].guesses = 0;
       if (queues_[draft->sequence].reaches(draft->context)) starting_.push_back(draft);
     }
-    for (const std::span<const Draft* const> together : starting_ | std::views::chunk(kMaxPassRows / rows_)) {
+    for (const std::span<const Draft* const> together : chunks(starting_, kMaxPassRows / rows_)) {
       read_contexts(together);
       run_blocks(together);
     }

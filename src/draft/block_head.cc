@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "draft/draft_head.h"
 
 namespace gallop {
@@ -114,7 +115,7 @@ class MarkovHead final : public BlockHead {
 
   void offer(Draft& draft, std::span<const int> nodes, int source) override {
     states_.resize(nodes.size() * rank_);
-    for (const auto [node, state] : std::views::zip(nodes, states_ | std::views::chunk(rank_))) {
+    for (const auto [node, state] : std::views::zip(nodes, chunks(states_, rank_))) {
       read_row(chain_.states, draft.tree[node].token, state);
     }
     const Logits states{states_, rank_};

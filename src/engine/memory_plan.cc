@@ -35,7 +35,8 @@ CacheWish cache_wish(const EngineOptions& options, size_t state) {
   if (!ram_mib) return {least, std::max(least, kDefaultCacheBytes)};
   if (*ram_mib < 0) return {least, std::numeric_limits<size_t>::max()};
   if (*ram_mib == 0) return {least, checkpoints ? allowed : std::max(least, std::min(allowed, kDefaultCacheBytes))};
-  return {std::max(least, *ram_mib * kMiB), std::max(least, *ram_mib * kMiB)};
+  const size_t asked = std::max<size_t>(least, *ram_mib * kMiB);
+  return {asked, asked};
 }
 
 int choose_context(const EngineOptions& options, int trained, size_t room, size_t token_bytes) {

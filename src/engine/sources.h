@@ -31,7 +31,7 @@ class SourceLoader {
   std::optional<std::set<DraftSource>> named_;
   std::set<DraftSource> found_ = {DraftSource::kHistory, DraftSource::kRecycle};
   std::optional<Gguf> draft_file_;
-  std::vector<std::move_only_function<std::unique_ptr<Drafter>(const DrafterSetting&)>> networks_;
+  std::vector<std::function<std::unique_ptr<Drafter>(const DrafterSetting&)>> networks_;
   int feature_width_ = 0;
   DrafterNeeds needs_;
 };

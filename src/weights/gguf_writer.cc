@@ -36,7 +36,7 @@ void write_value(ByteWriter& out, const T& value) {
   } else {
     out.number(kKindOf<typename T::value_type>);
     out.number<uint64_t>(value.size());
-    for (const auto& item : value) write_value(out, item);
+    for (const auto& item : value) write_value<typename T::value_type>(out, item);
   }
 }
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <ranges>
 
 #include "backend/cpu/step.h"
+#include "base/ranges.h"
 #include "kernels/elementwise.h"
 #include "kernels/select.h"
 
@@ -76,7 +76,7 @@ class ExpertsStep final : public Step {
     next_use_.assign(weights_.router.outputs(), 0);
     for (const Candidate& choice : choices_) ++next_use_[choice.token];
     groups_.clear();
-    for (int first = 0; auto [expert, count] : std::views::enumerate(next_use_)) {
+    for (int first = 0; auto [expert, count] : enumerate(next_use_)) {
       if (count > 0) groups_.push_back({static_cast<int>(expert), first, count});
       first += std::exchange(count, first);
     }

@@ -1,8 +1,8 @@
 #include "backend/cpu/projection.h"
 
 #include <algorithm>
-#include <ranges>
 
+#include "base/ranges.h"
 #include "kernels/elementwise.h"
 
 namespace gallop::cpu {
@@ -109,7 +109,7 @@ int Projection::plan_tasks(std::span<const RowGroup> groups, int threads) {
   int tasks = 0;
   for (const RowGroup& group : groups) {
     const size_t task_bytes = std::min(fair_bytes, group.count > kWideRows ? kWideTaskBytes : kTaskBytes);
-    for (const auto [index, product] : std::views::enumerate(products_)) {
+    for (const auto [index, product] : enumerate(products_)) {
       const int tiles_per_task = static_cast<int>(divide_up(task_bytes, product.tiles->tile_bytes()));
       batches_.push_back({tasks, tiles_per_task, static_cast<int>(index), group});
       tasks += divide_up(product.tiles->tiles(), tiles_per_task);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "base/error.h"
+#include "base/ranges.h"
 #include "kernels/cache_page.h"
 
 namespace gallop::cpu {
@@ -45,7 +45,7 @@ void Sequences::add_lane(const Branch& branch) {
     add_row(token, sequence.length++, branch.wants_logits && &token == &branch.certain.back());
   }
   sequence.lineages.clear();
-  for (const auto [draft, parent] : std::views::enumerate(branch.parents)) {
+  for (const auto [draft, parent] : enumerate(branch.parents)) {
     const uint64_t lineage = uint64_t{1} << draft | (parent < 0 ? 0 : sequence.lineages[parent]);
     sequence.lineages.push_back(lineage);
     if (draft >= branch.old_drafts) add_row(branch.drafts[draft], sequence.length + std::popcount(lineage) - 1, true);

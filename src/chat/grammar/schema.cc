@@ -154,9 +154,9 @@ class Flattener {
   std::vector<FlatSchema> both(const std::vector<FlatSchema>& mine, const std::vector<FlatSchema>& theirs) {
     if (mine.size() > 1 && mine.size() * theirs.size() > std::max(kMaxCombinations, mine.size())) return mine;
     std::vector<FlatSchema> result;
-    for (const auto& [a, b] : std::views::cartesian_product(mine, theirs)) {
-      FlatSchema merged = a;
-      for (const auto& [name, value] : b.items()) {
+    for (size_t pair = 0; pair < mine.size() * theirs.size(); ++pair) {
+      FlatSchema merged = mine[pair / theirs.size()];
+      for (const auto& [name, value] : theirs[pair % theirs.size()].items()) {
         if (const auto [place, is_new] = merged.emplace(name, Json(value)); !is_new) tighten(name, *place, value);
       }
       if (!rules_.can_afford(merged.dump().size() + 256)) return mine;

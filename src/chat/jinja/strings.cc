@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 
 #include "base/error.h"
 #include "tokenizer/unicode.h"
@@ -90,6 +89,24 @@ std::string bare_number(std::string_view text) {
   return bare;
 }
 
+constexpr size_t kShortNeedle = 64;
+
+// Knuth, Morris and Pratt's search. That of std::string_view may take the product of the two lengths.
+size_t find_in_linear_time(std::string_view text, std::string_view needle) {
+  if (needle.size() > text.size()) return kNotFound;
+  std::vector<size_t> borders(needle.size());  // Of each start of the needle: its longest end that is also a start.
+  const auto extend = [&](size_t matched, char next) {
+    while (matched > 0 && needle[matched] != next) matched = borders[matched - 1];
+    return matched + (needle[matched] == next ? 1 : 0);
+  };
+  for (size_t i = 1; i < needle.size(); ++i) borders[i] = extend(borders[i - 1], needle[i]);
+  for (size_t i = 0, matched = 0; i < text.size(); ++i) {
+    matched = extend(matched, text[i]);
+    if (matched == needle.size()) return i + 1 - matched;
+  }
+  return kNotFound;
+}
+
 }  // namespace
 
 bool is_space(std::string_view character) {
@@ -114,15 +131,14 @@ bool is_all_lower(std::string_view text) { return has_only_case(text, is_lower, 
 size_t find(std::string_view text, std::string_view needle, Side from) {
   if (from == Side::kRight) {
     // Pay for the worst case beforehand, unless it is too small to matter.
-    if (needle.size() > 64) Budget::spend_on_bytes(text.size() * needle.size());
+    if (needle.size() > kShortNeedle) Budget::spend_on_bytes(text.size() * needle.size());
     const size_t found = text.rfind(needle);
     Budget::spend(found == kNotFound ? text.size() : text.size() - found);
     return found;
   }
-  // Unlike std::string_view::find, memmem takes linear time.
-  const auto* found = static_cast<const char*>(memmem(text.data(), text.size(), needle.data(), needle.size()));
-  Budget::spend_on_bytes(needle.size() + (found != nullptr ? found - text.data() : text.size()));
-  return found != nullptr ? found - text.data() : kNotFound;
+  const size_t found = needle.size() > kShortNeedle ? find_in_linear_time(text, needle) : text.find(needle);
+  Budget::spend_on_bytes(needle.size() + std::min(found, text.size()));
+  return found;
 }
 
 std::string_view strip(std::string_view text, Side side, std::optional<std::string_view> set) {

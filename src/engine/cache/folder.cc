@@ -58,7 +58,7 @@ CacheFolder::CacheFolder(const fs::path& root, size_t most_bytes, std::vector<Pa
 void CacheFolder::read_index() {
   std::multimap<fs::file_time_type, fs::path> by_age;
   for (const fs::directory_entry& file : fs::directory_iterator(folder_)) {
-    const std::string name = file.path().filename();
+    const std::string name = file.path().filename().string();
     if (!file.is_regular_file() || !is_digest(name.substr(0, name.find('.')))) continue;
     if (name.ends_with(kRecordSuffix)) {
       by_age.emplace(file.last_write_time(), file.path());

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
+
+#include "base/ranges.h"
 
 namespace gallop {
 namespace {
@@ -26,7 +27,7 @@ int end_of_header(std::span<const Token> prompt, int start, const Tokenizer& tok
 std::map<int, int> worthy_places(const PromptOutline& prompt) {
   std::map<int, int> places;
   const auto starts = prompt.message_starts;
-  for (const auto [index, start] : std::views::enumerate(starts)) {
+  for (const auto [index, start] : enumerate(starts)) {
     const bool matters = index == 0 || index + kRecentMessages >= std::ssize(starts);
     // The last token is read again in any case, for its logits.
     places[std::min(start, prompt.length - 1)] =

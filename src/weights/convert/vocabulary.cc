@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/ranges.h"
 #include "weights/convert/pieces.h"
 
 namespace gallop::convert {
@@ -113,7 +114,7 @@ class Vocabulary {
 
   void read_scored(bool has_sentencepiece) {
     SentencePieceModel model = has_sentencepiece ? read_sentencepiece(folder_ / "tokenizer.model") : scored_by_merges();
-    for (auto [id, piece] : std::views::enumerate(model.pieces)) place(id, std::move(piece));
+    for (auto [id, piece] : enumerate(model.pieces)) place(id, std::move(piece));
     set("model", "llama");
     set("pre", "default");
     set("add_space_prefix", settings_["add_prefix_space"].get_or(model.adds_space));
