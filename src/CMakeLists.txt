@@ -30,6 +30,10 @@ else()
   pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
   target_link_libraries(gallop_base PRIVATE PkgConfig::libedit ${CMAKE_DL_LIBS})
 endif()
+if(LINUX AND TARGET ggml::ggml-cuda)
+  # It needs NVIDIA's driver, which conda-forge's linker does not look for, and which a builder may lack.
+  target_link_options(gallop_backend INTERFACE LINKER:--allow-shlib-undefined)
+endif()
 include(kernels/instruction_sets.cmake)
 
 find_package(CLI11 REQUIRED)

@@ -26,12 +26,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - name: Take the CUDA build of ggml, which links to a driver that the runner lacks
-        if: matrix.system == 'linux' && matrix.gpu == 'cuda'
-        run: |
-          sed -i -E 's/(llama\.cpp [0-9]+) cpu/\1 cuda/' environment.yml
-          echo CONDA_OVERRIDE_CUDA=12.9 >> "$GITHUB_ENV"
-          echo LDFLAGS=-Wl,--allow-shlib-undefined >> "$GITHUB_ENV"
       - run: make ${{ matrix.target }} GPU=${{ matrix.gpu }}
       - uses: actions/upload-artifact@v4
         with:

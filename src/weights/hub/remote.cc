@@ -118,8 +118,7 @@ void fetch_rest(const std::string& url, const std::string& token, const RemoteFi
                 .offset = offset,
                 .length = length < file.size ? length : 0,
                 .receive = receive});
-      if (partial.size() < offset + length)
-        throw TransientError(std::format("the download of {} ended early", file.path));
+      if (partial.size() < offset + length) throw TransientError("the download of " + file.path + " ended early");
     }
   };
   with_retries(kDownloadRetries, attempt, [&] { return partial.size(); });
