@@ -18,7 +18,7 @@ OWN_GGML := .cache/ggml/bin/ggml-rpc-server
 CLIENTS := .cache/clients/.installed
 DEFAULT_MODELS := -hf HuggingFaceTB/SmolLM2-1.7B-Instruct -hfd HuggingFaceTB/SmolLM2-135M-Instruct
 SYSTEM := $(if $(filter Darwin,$(shell uname)),macos,linux)
-VERSION := $(shell awk '$$1 == "project(gallop" { print $$3 }' CMakeLists.txt)
+VERSION := $(shell awk '/^project/ { print $$3 }' CMakeLists.txt)
 archive = build/gallop-$(VERSION)-$(1)$(addprefix -,$(GPU))
 CXX_FILES = $(shell find src tests bench scripts -name '*.cc' -o -name '*.h')
 
