@@ -30,6 +30,19 @@ CostCurve::CostCurve(std::span<const Sample> samples) {
   publish(0);
 }
 
+// The cubes of the times for reading and for arithmetic add up, which fits the knee that a processor shows.
+CostCurve CostCurve::of_overlap(double plain_ms, Sample wide) {
+  const auto cube = [](double value) { return value * value * value; };
+  constexpr double kMostFreeRows = 32;  // Or a plain pass that was slow by accident would make every width look free.
+  const double arithmetic =
+      std::max((cube(wide.ms) - cube(plain_ms)) / (cube(wide.rows) - 1), cube(plain_ms / kMostFreeRows));
+  std::array<Sample, kKnots.size()> samples;
+  std::ranges::transform(kKnots, samples.begin(), [&](int rows) {
+    return Sample{rows, std::cbrt(cube(plain_ms) + arithmetic * (cube(rows) - 1))};
+  });
+  return CostCurve(samples);
+}
+
 std::pair<size_t, double> CostCurve::locate(int rows) {
   const size_t knot = std::upper_bound(kKnots.begin() + 1, kKnots.end() - 1, rows) - kKnots.begin() - 1;
   return {knot, 1.0 * (rows - kKnots[knot]) / (kKnots[knot + 1] - kKnots[knot])};

@@ -18,6 +18,8 @@ class CostCurve {
 
   // At least two samples, by rising rows, of which the first has one row.
   explicit CostCurve(std::span<const Sample> samples);
+  // Of a pass that reads its weights while it works on each row, so that it is flat at first and then in proportion.
+  static CostCurve of_overlap(double plain_ms, Sample wide);
 
   double ms(int rows) const;
   void record(int rows, double ms);

@@ -18,6 +18,12 @@
 #include "weights/digest.h"
 
 namespace gallop {
+
+struct MeasuredRuntime {
+  std::unique_ptr<Runtime> runtime;
+  CostCurve costs;
+};
+
 namespace {
 
 ModelInfo describe_model(const Gguf& file, const Model& model, const Tokenizer& tokenizer, int context_size) {
@@ -56,27 +62,26 @@ DrafterSetting drafter_setting(const EngineOptions& options, const ModelInfo& in
           .device = deployment.drafters};
 }
 
-std::unique_ptr<Runtime> make_checked_runtime(Program program, const EngineOptions& options,
-                                              const Deployment& deployment, int vocabulary, ThreadPool& pool) {
+MeasuredRuntime start_target(Program program, const EngineOptions& options, const Deployment& deployment,
+                             int vocabulary, ThreadPool& pool) {
   check_kernels(program, pool);
   std::unique_ptr<Runtime> reference;
   if (deployment.last_device()) reference = make_cpu_runtime(program, {.context = kPageTokens, .repack = false}, pool);
   auto runtime = make_runtime(std::move(program), options, deployment, pool);
-  check_runtime(*runtime, vocabulary, reference.get());
+  const double plain_ms = check_runtime(*runtime, vocabulary, reference.get());
   if (deployment.last_device()) measure_costs(*runtime, vocabulary);  // Builds the graphs, before they are timed.
-  return runtime;
+  constexpr double kSlowMs = 50;
+  const CostCurve costs = !deployment.last_device() && plain_ms > kSlowMs
+                              ? estimate_costs(*runtime, vocabulary, plain_ms)
+                              : measure_costs(*runtime, vocabulary);
+  log::info("a plain step takes {:.1f} ms; one of 4 rows costs {:.2f} times that, and one of 8 rows {:.2f}",
+            costs.ms(1), costs.ms(4) / costs.ms(1), costs.ms(8) / costs.ms(1));
+  return {std::move(runtime), costs};
 }
 
 std::string describe_rope(const RopeOverrides& rope) {
   return std::format("{} {} {} {}", rope.scaling.value_or(""), rope.factor.value_or(0), rope.frequency_base.value_or(0),
                      rope.original_context.value_or(0));
-}
-
-CostCurve measure_target(Runtime& runtime, int vocabulary) {
-  const CostCurve costs = measure_costs(runtime, vocabulary);
-  log::info("a plain step takes {:.1f} ms; one of 4 rows costs {:.2f} times that, and one of 8 rows {:.2f}",
-            costs.ms(1), costs.ms(4) / costs.ms(1), costs.ms(8) / costs.ms(1));
-  return costs;
 }
 
 }  // namespace
@@ -92,10 +97,10 @@ struct Engine::Parts {
         info(describe_model(file, model, tokenizer,
                             std::min(plan.context, options.slot_context > 0 ? options.slot_context : plan.context))),
         pool(thread_count(options)),
-        runtime(make_checked_runtime(std::move(model.program), options, deployment, tokenizer.size(), pool)),
-        speculator(source_loader.load(drafter_setting(options, info, deployment, pool)),
-                   measure_target(*runtime, tokenizer.size()), runtime->takes_forks()),
-        decoder(*runtime, speculator, tokenizer.size()),
+        target(start_target(std::move(model.program), options, deployment, tokenizer.size(), pool)),
+        speculator(source_loader.load(drafter_setting(options, info, deployment, pool)), target.costs,
+                   target.runtime->takes_forks()),
+        decoder(*target.runtime, speculator, tokenizer.size()),
         keeper(decoder, plan.cache, options.cache.spacing, open_folder()),
         scheduler(decoder, keeper, options.slots, plan.context) {
     log::info("memory: {}", plan.summary);
@@ -109,12 +114,12 @@ struct Engine::Parts {
   // Worked out only if files are used, as it reads from all over the model.
   const std::vector<PartKind>& part_kinds() {
     std::call_once(kinds_known, [&] {
-      const std::string target = sha256(fingerprint(file) + describe_rope(options.rope));
+      const std::string own = sha256(fingerprint(file) + describe_rope(options.rope));
       const std::string drafter =
-          source_loader.draft_file() ? sha256(target + fingerprint(*source_loader.draft_file())) : target;
+          source_loader.draft_file() ? sha256(own + fingerprint(*source_loader.draft_file())) : own;
       for (const SnapshotMemory* memory : decoder.memories()) {
         const std::string identity =
-            std::format("{} {:.32} {}", kinds.size(), kinds.empty() ? target : drafter, memory->layout);
+            std::format("{} {:.32} {}", kinds.size(), kinds.empty() ? own : drafter, memory->layout);
         kinds.push_back({identity, memory});
       }
     });
@@ -130,7 +135,7 @@ struct Engine::Parts {
   const MemoryPlan& plan = deployment.memory;
   ModelInfo info;
   ThreadPool pool;
-  std::unique_ptr<Runtime> runtime;
+  MeasuredRuntime target;
   Speculator speculator;
   Decoder decoder;
   std::once_flag kinds_known;
@@ -157,7 +162,7 @@ SlotFile Engine::save_slot(int slot, int owner, const std::filesystem::path& fil
 SlotFile Engine::restore_slot(int slot, int owner, const std::filesystem::path& file) {
   // One file should not push everything else out of the cache.
   const CacheLimits& cache = parts_->plan.cache;
-  const size_t state = std::max<size_t>(1, parts_->runtime->memory().states.block_bytes());
+  const size_t state = std::max<size_t>(1, parts_->target.runtime->memory().states.block_bytes());
   const size_t checkpoints = std::max<size_t>(2, std::min<size_t>(cache.checkpoints, cache.spare_bytes / state) / 2);
   const auto make_room = std::bind_front(&Scheduler::make_cache_room, &parts_->scheduler, slot);
   const std::vector lineage =

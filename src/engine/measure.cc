@@ -11,17 +11,30 @@
 namespace gallop {
 namespace {
 
-// `run` gets tokens that are unlike each other and the last ones, as they then choose different experts and match no
-// cache.
+// Tokens that are unlike each other and the last ones, as they then choose different experts and match no cache.
+class UnlikeTokens {
+ public:
+  explicit UnlikeTokens(int vocabulary) : vocabulary_(vocabulary) {}
+
+  std::array<Token, kWidestMeasured + 1> next() {
+    std::array<Token, kWidestMeasured + 1> tokens;
+    for (Token& token : tokens) token = (last_ += 13) % vocabulary_;
+    return tokens;
+  }
+
+ private:
+  int vocabulary_;
+  Token last_ = 1000;
+};
+
 template <class Run>
 CostCurve measure(int vocabulary, const Run& run) {
   // Repeats steady the figures of a small model, and a large one would keep its user waiting.
   constexpr double kPatienceMs = 200;
-  constexpr int kMostRepeats = 5;
-  std::array<Token, kWidestMeasured + 1> tokens;
-  Token next = 1000;
+  constexpr int kMostRepeats = 3;
+  UnlikeTokens unlike(vocabulary);
   const auto time = [&](int rows) {
-    for (Token& token : tokens) token = (next += 13) % vocabulary;
+    const std::array tokens = unlike.next();
     const double start = planning_ms();
     run(tokens, rows);
     return planning_ms() - start;
@@ -48,6 +61,17 @@ CostCurve measure_costs(Runtime& runtime, int vocabulary) {
     run_chain(runtime, tokens.first(rows));
     runtime.truncate(0, 0);
   });
+}
+
+CostCurve estimate_costs(Runtime& runtime, int vocabulary, double plain_ms) {
+  // Enough that arithmetic shows, on a processor that hides four behind its reading.
+  constexpr int kRows = 6;
+  const std::array tokens = UnlikeTokens(vocabulary).next();
+  const double start = planning_ms();
+  run_chain(runtime, std::span(tokens).first(kRows));
+  const double wide_ms = planning_ms() - start;
+  runtime.truncate(0, 0);
+  return CostCurve::of_overlap(plain_ms, {kRows, wide_ms});
 }
 
 CostCurve measure_costs(Drafter& drafter, int vocabulary, int feature_width) {

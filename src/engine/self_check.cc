@@ -10,6 +10,7 @@
 #include "backend/cpu/cpu_runtime.h"
 #include "backend/ops.h"
 #include "base/error.h"
+#include "engine/clock.h"
 #include "engine/measure.h"
 #include "kernels/select.h"
 
@@ -84,12 +85,15 @@ void check_kernels(const Program& program, ThreadPool& pool) {
   }
 }
 
-void check_runtime(Runtime& runtime, int vocabulary, Runtime* reference) {
+double check_runtime(Runtime& runtime, int vocabulary, Runtime* reference) {
   const std::array<Token, 4> tokens = {791 % vocabulary, 1176 % vocabulary, 315 % vocabulary, 279 % vocabulary};
   const std::vector drafted = logits_of_draft(runtime, tokens);
   if (!kernels::all_finite(drafted))
     fail("the self-check failed: the model's logits are not finite; its file may be damaged");
-  if (!is_close(run_chain(runtime, std::span(tokens).subspan(1, 1)).row(0), drafted, kMostLogitError)) {
+  const double start = planning_ms();
+  const Logits stepped = run_chain(runtime, std::span(tokens).subspan(1, 1));
+  const double plain_ms = planning_ms() - start;
+  if (!is_close(stepped.row(0), drafted, kMostLogitError)) {
     fail("the self-check failed: the same tokens give different logits from one pass to the next");
   }
   runtime.truncate(0, 0);
@@ -97,6 +101,7 @@ void check_runtime(Runtime& runtime, int vocabulary, Runtime* reference) {
       !is_close(drafted, logits_of_draft(*reference, std::span(tokens).first(2)), kMostLogitError)) {
     fail("the self-check failed: the device's logits are not those of the CPU. Try another device, or --device none");
   }
+  return plain_ms;
 }
 
 }  // namespace gallop

@@ -33,6 +33,15 @@ TEST(Planner, KeepsLongContextsApartFromShortOnes) {
   EXPECT_NEAR(planner.plain_ms(kOneReply), 10, 1e-9);
 }
 
+TEST(CostCurve, FindsTheKneeFromTwoPasses) {
+  // The 1.7B on a Zen 3.
+  const CostCurve curve = CostCurve::of_overlap(31.6, {6, 61.3});
+  for (const auto [rows, ms] : {CostCurve::Sample{1, 31.6}, {2, 32.5}, {4, 44.3}, {8, 77}, {16, 141.2}}) {
+    EXPECT_NEAR(curve.ms(rows), ms, 0.12 * ms) << rows;
+  }
+  EXPECT_GT(CostCurve::of_overlap(100, {6, 90}).ms(64), 150);
+}
+
 TEST(CostCurve, LearnsAShapeThroughNoiseAndABusySpell) {
   const auto truth = [](int rows) { return rows <= 4 ? 20.0 : 35.0; };
   CostCurve curve({{{1, 10}, {12, 60}}});
