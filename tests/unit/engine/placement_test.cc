@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <ranges>
+
 #include "backend/ops.h"
 #include "engine/placement/deployment.h"
 #include "engine/placement/device_plan.h"
