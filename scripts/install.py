@@ -74,7 +74,9 @@ def place_licences(files: list[Path], folder: Path) -> None:
     bundled = {package["name"]: package for file in files for package in packages_with(file)}
     packages = {package["name"]: package for package in packages_in(ENVIRONMENT) if package["name"] in BUILT_IN}
     shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(ENVIRONMENT / "share/licenses/xgrammar", folder / "xgrammar")
+    for name in ("xgrammar", "gcc-libs"):
+        if (texts := ENVIRONMENT / "share/licenses" / name).is_dir():
+            shutil.copytree(texts, folder / name)
     rows = ["Gallop holds XGrammar (Apache-2.0), and these packages of conda-forge, which has their sources:\n"]
     for name, package in sorted((packages | bundled).items()):
         version = f" {package['version']}" if name in bundled else ""

@@ -11,6 +11,7 @@ namespace {
 
 // Whether the command is to run. If not, the help has been printed.
 bool parse(CLI::App& app, Args args) {
+  app.allow_windows_style_options(false);  // A path may start with a slash there too.
   std::ranges::reverse(args);
   try {
     app.parse(args);
