@@ -98,7 +98,7 @@ soak: build
 
 # It needs Chromium on the PATH.
 test-browser: $(BUILD)/build.ninja $(REFERENCE) $(BROWSER)
-	$(IN_ENV) cmake --build $(BUILD) --target apps_scripted_probe
+	$(IN_ENV) cmake --build $(BUILD) --target gallop apps_scripted_probe
 	GALLOP_BUILD=$(BUILD) PYTHONPATH=$(dir $(BROWSER)) $(IN_ENV) pytest -q tests/e2e/browser.py
 
 lint: $(BUILD)/build.ninja

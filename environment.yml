@@ -26,6 +26,10 @@ dependencies:
   - openssl
   - pcre2
   - libutf8proc
+  - libjpeg-turbo
+  - libpng
+  - zlib  # For the package file of libpng.
+  - libwebp-base
   # Tests
   - gtest
   - gmock
@@ -41,6 +45,7 @@ dependencies:
   - tokenizers
   - sentencepiece
   - jinja2
+  - pillow
   - jsonschema
   - gguf
   - ruff 0.16.*

@@ -66,12 +66,9 @@ constexpr auto kIgnored = std::to_array<Family>({
      "-sps --slot-prompt-similarity X, --swa-full $SWA_FULL, -dt --defrag-thold X $DEFRAG_THOLD"},
     {"no token is ever dropped; a reply that fills the context ends there",
      "--context-shift !--no-context-shift =off $CONTEXT_SHIFT, --keep N"},
-    {"requests with images are refused",
-     "-mm --mmproj PATH $MMPROJ, -mmu --mmproj-url URL $MMPROJ_URL,"
-     "--mmproj-auto !--no-mmproj !--no-mmproj-auto $MMPROJ_AUTO, --mmproj-offload !--no-mmproj-offload $MMPROJ_OFFLOAD,"
-     "-mmdev --mmproj-device NAME, --image-min-tokens N $IMAGE_MIN_TOKENS, --image-max-tokens N $IMAGE_MAX_TOKENS,"
-     "--mtmd-batch-max-tokens N $MTMD_BATCH_MAX_TOKENS, --media-path PATH,"
-     "--media-allow-private-urls $MEDIA_ALLOW_PRIVATE_URLS, --video-fps X $VIDEO_FPS,"
+    {"a projector comes from --mmproj or -hf", "-mmu --mmproj-url URL $MMPROJ_URL"},
+    {"images are encoded one at a time, and videos are refused",
+     "--mtmd-batch-max-tokens N $MTMD_BATCH_MAX_TOKENS, --video-fps X $VIDEO_FPS,"
      "--video-timestamp-interval N $VIDEO_TIMESTAMP_INTERVAL, --video-ffmpeg-dir PATH $VIDEO_FFMPEG_DIR"},
     {"the Jinja template is always used", "--jinja !--no-jinja $JINJA"},
     {"it tunes a sampler that is off", "--adaptive-decay X"},

@@ -146,6 +146,7 @@ void run_chat(RunOptions options, const std::string& model, const std::optional<
   const bool on_hub = is_repo_name(model) && !model.ends_with(".gguf") && !std::filesystem::exists(model, ignored);
   options.serve.target.hub.repo = on_hub ? model : "";
   options.serve.target.path = on_hub ? "" : model;
+  options.serve.uses_projector = false;
   locate_models(options.serve);
   Engine engine(options.serve.engine);
   const ServedModel served(engine, options.serve.model);

@@ -78,9 +78,12 @@ void locate_models(ServeOptions& options) {
   draft.hub.drafters = wanted_companions(engine.draft_sources);
   // A companion is a large download, so it must be asked for.
   if (engine.draft_sources && draft.path.empty() && draft.hub.repo.empty()) target.hub.drafters = draft.hub.drafters;
+  target.hub.wants_projector = options.uses_projector && engine.images.projector.empty();
   const Fetched found = target.hub.repo.empty() ? Fetched{local_model(target.path)} : fetch_model(target.hub);
   engine.model = found.model;
   engine.draft_model = found.drafter;
+  engine.images.is_optional = engine.images.projector.empty();
+  if (engine.images.is_optional || !options.uses_projector) engine.images.projector = found.projector;
   if (!draft.hub.repo.empty()) engine.draft_model = fetch_drafter(draft.hub);
   if (!draft.path.empty()) engine.draft_model = local_model(draft.path);
 

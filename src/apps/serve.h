@@ -26,6 +26,7 @@ struct ServeOptions {
   GateOptions gate;
   int drain_seconds = 30;
   bool unified_context = true;
+  bool uses_projector = true;
   FlaggedSampling flagged_sampling;
   log::Style log_style;
 };

@@ -156,6 +156,41 @@ Flags cache_flags(ServeOptions& options) {
   };
 }
 
+std::filesystem::path media_folder(FlagValue path) {
+  std::error_code problem;
+  if (!std::filesystem::is_directory(path, problem)) fail("'{}' is not a folder", path);
+  return std::filesystem::canonical(path);
+}
+
+Flags image_flags(ServeOptions& options) {
+  ImageOptions& o = options.engine.images;
+  const auto store_tokens = [](std::optional<int>& target) {
+    return [&target](FlagValue value) {
+      const int tokens = parse_number(value, -1, kMaxImageTokens);
+      target = tokens > 0 ? std::optional(tokens) : std::nullopt;
+    };
+  };
+  return {
+      {"-mm --mmproj", "PATH", "LLAMA_ARG_MMPROJ", "The model's projector for images (with -hf: the repository's)",
+       [&](FlagValue v) { o.projector = v; }},
+      {"--mmproj-auto !--no-mmproj !--no-mmproj-auto", "", "LLAMA_ARG_MMPROJ_AUTO",
+       "Use a projector; if not, none is downloaded or opened (on)", store(options.uses_projector)},
+      {"--mmproj-offload !--no-mmproj-offload", "", "LLAMA_ARG_MMPROJ_OFFLOAD",
+       "Run the projector on the model's device, not on the CPU (on)", store(o.offload)},
+      {"-mmdev --mmproj-device", "NAME", "MTMD_BACKEND_DEVICE", "Another device for it (none: the CPU)",
+       [&](FlagValue v) { o.device = v == "none" ? "" : v; }},
+      {"--image-min-tokens", "N", "LLAMA_ARG_IMAGE_MIN_TOKENS", "Smaller images are enlarged to this (8)",
+       store_tokens(o.least_tokens)},
+      {"--image-max-tokens", "N", "LLAMA_ARG_IMAGE_MAX_TOKENS", "Larger images are shrunk to this (4096)",
+       store_tokens(o.most_tokens)},
+      {"--media-path", "PATH", "", "Let clients name the images in this folder, as file://NAME",
+       [&](FlagValue v) { options.model.media.folder = media_folder(v); }},
+      {"--media-allow-private-urls", "", "LLAMA_ARG_MEDIA_ALLOW_PRIVATE_URLS",
+       "Fetch images from any http or https address that a client names. Without it, none is fetched",
+       store(options.model.media.fetches)},
+  };
+}
+
 // The types add up, over all uses of the flag; `none` starts afresh.
 auto add_draft_sources(std::optional<std::set<DraftSource>>& sources) {
   return [&sources, first = true](FlagValue list) mutable {
@@ -262,6 +297,7 @@ Flags serve_flags(ServeOptions& options) {
   add("Memory", memory_flags(options));
   add("Prefix cache", cache_flags(options));
   add("Speculation", speculation_flags(options));
+  add("Images", image_flags(options));
   add("Sampling", sampling_flags(options));
   add("Chat", chat_flags(options.model));
   add("Reasoning", reasoning_flags(options.model.defaults.reasoning));

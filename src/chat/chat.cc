@@ -95,7 +95,7 @@ Chat::Chat(std::string source, const Tokenizer& tokenizer, GrammarCompiler gramm
 
 PreparedChat Chat::prepare(const ChatRequest& request) const {
   const Prompt prompt = parts_->prompt(request);
-  PreparedChat prepared{.prompt = parts_->chat_template.tokenize(prompt.text),
+  PreparedChat prepared{.prompt = parts_->chat_template.tokenize(prompt.text, request.images),
                         .guidance = {.thought = thought_rules(prompt, parts_->traits.thought, request),
                                      .prefill = prompt.begun_answer,
                                      .prefill_must_fit = binds_answer(request)},
@@ -124,7 +124,7 @@ PreparedChat Chat::prepare(const ChatRequest& request) const {
 std::string Chat::render(const ChatRequest& request) const { return std::string(parts_->prompt(request).text.view()); }
 
 std::vector<Token> Chat::encode(const ChatRequest& request) const {
-  return parts_->chat_template.tokenize(parts_->prompt(request).text);
+  return parts_->chat_template.tokenize(parts_->prompt(request).text, request.images);
 }
 
 const std::string& Chat::source() const { return parts_->chat_template.source(); }

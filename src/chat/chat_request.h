@@ -41,6 +41,7 @@ enum class Prefill {
 // What every chat API asks for.
 struct ChatRequest {
   std::vector<ChatMessage> messages;
+  int images = 0;  // The marks with lower numbers become image_token()s; see image_marks.h.
 
   std::vector<Tool> tools;
   ToolChoice tool_choice;

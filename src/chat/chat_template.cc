@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "chat/builtin_templates.h"
+#include "chat/image_marks.h"
 #include "chat/jinja/from_json.h"
 #include "chat/jinja/interpreter.h"
 #include "chat/jinja/parser.h"
@@ -36,8 +37,18 @@ std::vector<Token> ChatTemplate::encode(const Json& variables) const {
   return tokenize(run(jinja::from_json_object(variables)));
 }
 
-std::vector<Token> ChatTemplate::tokenize(const jinja::Text& prompt) const {
-  std::vector<Token> tokens = tokenizer_->encode(prompt.view(), {.quoted = prompt.quoted()});
+std::vector<Token> ChatTemplate::tokenize(const jinja::Text& prompt, int images) const {
+  std::vector<Token> tokens;
+  const auto add = [&](const jinja::Text& text) {
+    tokens.append_range(tokenizer_->encode(text.view(), {.quoted = text.quoted()}));
+  };
+  size_t done = 0;
+  while (const auto mark = find_image_mark(prompt.view(), done, images)) {
+    add(prompt.extract(prompt.view().substr(done, mark->begin - done)));
+    tokens.push_back(image_token(mark->number));
+    done = mark->end;
+  }
+  add(prompt.extract(prompt.view().substr(done)));
   if (tokenizer_->adds_bos() && (tokens.empty() || tokens.front() != tokenizer_->bos())) {
     tokens.insert(tokens.begin(), tokenizer_->bos());
   }

@@ -32,7 +32,7 @@ class ChatTemplate {
 
   // The two halves of encode(), for a caller that says itself which text is quoted.
   jinja::Text run(jinja::Dict variables) const;
-  std::vector<Token> tokenize(const jinja::Text& prompt) const;
+  std::vector<Token> tokenize(const jinja::Text& prompt, int images = 0) const;
 
   const std::string& source() const { return source_; }
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/memory.h"
+#include "engine/images/image_encoder.h"
 #include "kernels/select.h"
 #include "sampling/best_tokens.h"
 
@@ -16,8 +17,11 @@ constexpr int kSharedPromptRows = 64;
 }  // namespace
 
 void Decoder::step(std::span<Slot* const> slots, int room) {
+  if (encoder_ != nullptr) encoder_->serve(slots);
   const double step_start = speculator_.now_ms();
   const Load load = gather(without_yielding(slots), room);
+  if (branches_.empty()) return;
+  last_context_ = load.context;
   speculator_.propose(proposals_, load);
   for (const auto [slot, branch] : std::views::zip(passengers_, branches_)) {
     branch.drafts = slot->proposal.tokens;
@@ -84,7 +88,8 @@ void Decoder::restore(Slot& slot, const Checkpoint& checkpoint, int length) {
 
 // All of them, if all would yield.
 std::span<Slot* const> Decoder::without_yielding(std::span<Slot* const> slots) {
-  ready_.assign_range(slots | std::views::filter([](const Slot* slot) { return !slot->job->should_yield(); }));
+  ready_.assign_range(
+      slots | std::views::filter([](const Slot* slot) { return !slot->job->should_yield() && slot->readable() > 0; }));
   return ready_.empty() ? slots : ready_;
 }
 
@@ -110,9 +115,9 @@ Load Decoder::gather(std::span<Slot* const> slots, int room) {
     passengers_.push_back(slot);
     branches_.push_back(
         {slot->sequence, slot->unread().first(rows), rows == std::ssize(slot->unread()) && job.wants_tokens()});
-
+    job.images().complete(branches_.back(), static_cast<int>(slot->cached.size()));
     branches_.back().wants_features = slot->is_replying() || (job.max_draft() > 0 && speculator_.wants_features());
-    slot->proposal.reset({slot->sequence, job.context(), &job.sampling(), job.stats().reply_tokens,
+    slot->proposal.reset({slot->sequence, job.words(), &job.sampling(), job.stats().reply_tokens,
                           slot->is_replying() ? std::min(room, job.max_draft()) : 0, job.owner(), job.guide()});
     if (slot->proposal.draft.max_depth > 0) proposals_.push_back(&slot->proposal);
   }
@@ -165,7 +170,7 @@ void Decoder::walk(Slot& slot, const Logits& logits) {
 }
 
 void Decoder::report(Slot& slot, int certain, bool has_logits, const Logits& logits) {
-  const std::span context = slot.job->context();
+  const std::span context = slot.job->words();
   const int read = static_cast<int>(slot.cached.size());
   rows_.clear();
   if (has_logits) {

@@ -12,6 +12,8 @@
 
 namespace gallop {
 
+class ImageEncoder;
+
 // One of the runtime's sequences.
 struct Slot {
   int sequence = 0;
@@ -26,22 +28,30 @@ struct Slot {
 
   std::span<const Token> text() const { return job ? job->context() : last_text; }
   std::span<const Token> unread() const { return job->context().subspan(cached.size()); }
+  PromptImages::Placed* awaited_image() const { return job->images().awaited(static_cast<int>(cached.size())); }
   // The most of the unread tokens that one pass may take.
-  int readable() const { return static_cast<int>(marks.empty() ? unread().size() : *marks.begin() - cached.size()); }
+  int readable() const {
+    int end = marks.empty() ? static_cast<int>(job->context().size()) : *marks.begin();
+    if (const PromptImages::Placed* image = awaited_image()) end = std::min(end, image->first);
+    return std::max(0, end - static_cast<int>(cached.size()));
+  }
   bool is_replying() const { return job->stats().reply_tokens > 0 && unread().size() == 1; }
 };
 
 // The one decode step: propose, plan, verify, walk the trees with the samplers, commit.
 class Decoder {
  public:
-  // `vocabulary` is the tokenizer's.
-  Decoder(Runtime& runtime, Speculator& speculator, int vocabulary)
-      : runtime_(runtime), speculator_(speculator), vocabulary_(vocabulary) {}
+  // `vocabulary` is the tokenizer's. Without an `encoder`, no job may have images.
+  Decoder(Runtime& runtime, Speculator& speculator, int vocabulary, ImageEncoder* encoder = nullptr)
+      : runtime_(runtime), speculator_(speculator), vocabulary_(vocabulary), encoder_(encoder) {}
 
   // Advances the jobs of `slots`, which are oldest first, by one pass. Each may gain up to `room` drafts.
   void step(std::span<Slot* const> slots, int room);
   // Forgets all but at most `length` tokens.
   void truncate(Slot& slot, int length);
+
+  // What a pass of so many rows costs, at the context of the last.
+  double pass_ms(int rows) const { return speculator_.planner().plain_ms({.rows = rows, .context = last_context_}); }
 
   // Those of the parts of a checkpoint.
   std::vector<const SnapshotMemory*> memories() const;
@@ -61,6 +71,8 @@ class Decoder {
   Runtime& runtime_;
   Speculator& speculator_;
   int vocabulary_;
+  ImageEncoder* encoder_;
+  int64_t last_context_ = 0;
   // For one step; members only so that their memory is reused.
   std::vector<Slot*> ready_;
   std::vector<Slot*> passengers_;

@@ -8,6 +8,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "engine/cache/slot_file.h"
+#include "engine/images/image_encoder.h"
+#include "engine/images/projector.h"
 #include "engine/last_words.h"
 #include "engine/measure.h"
 #include "engine/memory_plan.h"
@@ -92,15 +94,17 @@ struct Engine::Parts {
         file(options.model, options.metadata),
         model(load_model(file, options.rope)),
         tokenizer(file),
+        projector(Projector::open(options.images, model, tokenizer)),
         source_loader(options, file, model.program, tokenizer),
-        deployment(deploy(options, model, source_loader.needs())),
+        deployment(deploy(options, model, source_loader.needs(), projector ? projector->bytes() : 0)),
         info(describe_model(file, model, tokenizer,
                             std::min(plan.context, options.slot_context > 0 ? options.slot_context : plan.context))),
         pool(thread_count(options)),
         target(start_target(std::move(model.program), options, deployment, tokenizer.size(), pool)),
         speculator(source_loader.load(drafter_setting(options, info, deployment, pool)), target.costs,
                    target.runtime->takes_forks()),
-        decoder(*target.runtime, speculator, tokenizer.size()),
+        encoder(projector ? std::make_unique<ImageEncoder>(projector->model(), deployment.images, pool) : nullptr),
+        decoder(*target.runtime, speculator, tokenizer.size(), encoder.get()),
         keeper(decoder, plan.cache, options.cache.spacing, open_folder()),
         scheduler(decoder, keeper, options.slots, plan.context) {
     log::info("memory: {}", plan.summary);
@@ -130,6 +134,7 @@ struct Engine::Parts {
   Gguf file;
   Model model;
   Tokenizer tokenizer;
+  std::unique_ptr<Projector> projector;
   SourceLoader source_loader;
   Deployment deployment;
   const MemoryPlan& plan = deployment.memory;
@@ -137,6 +142,7 @@ struct Engine::Parts {
   ThreadPool pool;
   MeasuredRuntime target;
   Speculator speculator;
+  std::unique_ptr<ImageEncoder> encoder;
   Decoder decoder;
   std::once_flag kinds_known;
   std::vector<PartKind> kinds;
@@ -150,6 +156,8 @@ Engine::~Engine() = default;
 
 const Tokenizer& Engine::tokenizer() const { return parts_->tokenizer; }
 const ModelInfo& Engine::info() const { return parts_->info; }
+const Projector* Engine::projector() const { return parts_->projector.get(); }
+const std::vector<MemoryUse>& Engine::memory() const { return parts_->plan.devices; }
 Activity Engine::activity() const { return parts_->scheduler.activity(); }
 
 std::vector<SlotStatus> Engine::slots() const { return parts_->scheduler.slots(); }

@@ -32,6 +32,16 @@ struct FitOptions {
   int least_context = 4096;
 };
 
+inline constexpr int kMaxImageTokens = 16384;
+
+struct ImageOptions {
+  std::filesystem::path projector;    // Empty: the model reads only text.
+  bool is_optional = false;           // Nobody asked for it, so one that does not fit is passed over.
+  bool offload = true;                // False runs it on our own kernels.
+  std::optional<std::string> device;  // Absent is that of the last layers, and empty the host.
+  std::optional<int> least_tokens, most_tokens;
+};
+
 struct EngineOptions {
   std::filesystem::path model;
   std::filesystem::path draft_model;  // May be empty.
@@ -56,6 +66,7 @@ struct EngineOptions {
   bool lock_weights = false;  // Keeps repacked weights out of swap.
   CacheOptions cache;
   FitOptions fit;
+  ImageOptions images;
 };
 
 struct ModelInfo {
@@ -71,6 +82,7 @@ struct ModelInfo {
 };
 
 class Channel;
+class Projector;
 
 // The receiving end of one request. Destroying it cancels the request.
 class Generation {
@@ -99,6 +111,8 @@ class Engine {
 
   const Tokenizer& tokenizer() const;
   const ModelInfo& info() const;
+  const Projector* projector() const;  // Null if the model reads only text.
+  const std::vector<MemoryUse>& memory() const;
   Activity activity() const;
   std::vector<SlotStatus> slots() const;
 

@@ -15,10 +15,12 @@ constexpr double kGrammarMsPerToken = 2;
 constexpr double kGrammarShare = 0.1;
 constexpr double kGrammarReserveMs = 200;  // For the masks that are made at first use.
 
-std::vector<Token> checked(std::vector<Token> prompt, const Tokenizer& tokenizer, int context_size) {
+std::vector<Token> checked_prompt(Request& request, const Tokenizer& tokenizer, int context_size) {
+  std::vector<Token> prompt = std::move(request.prompt);
   if (prompt.empty()) fail("the prompt is empty");
   if (std::ssize(prompt) >= context_size) throw ContextOverflow(static_cast<int>(prompt.size()), context_size);
   for (const Token token : prompt) {
+    if (is_of_image(token) && !request.images.empty()) continue;
     if (token < 0 || token >= tokenizer.size()) {
       fail("the prompt has token {}, but the vocabulary has {} tokens", token, tokenizer.size());
     }
@@ -30,11 +32,13 @@ std::vector<Token> checked(std::vector<Token> prompt, const Tokenizer& tokenizer
 
 Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector<SourceStats> sources)
     : tokenizer_(tokenizer),
-      context_(checked(std::move(request.prompt), tokenizer, limits.context_size)),
+      context_(checked_prompt(request, tokenizer, limits.context_size)),
+      images_(context_, request.images),
+      words_(images_.empty() ? std::vector<Token>() : images_.with_stand_ins(context_)),
       message_starts_(gallop::message_starts(context_, tokenizer)),
       is_guided_(request.is_guided()),
       stops_in_thought_(request.stops_in_thought()),
-      sampler_(std::move(request.sampling), tokenizer, context_, std::move(request.guidance)),
+      sampler_(std::move(request.sampling), tokenizer, words(), std::move(request.guidance)),
       text_(std::move(request.stop)),
       max_tokens_(std::min(request.max_tokens.value_or(limits.context_size),
                            limits.context_size - static_cast<int>(context_.size()))),
@@ -48,6 +52,7 @@ Job::Job(Request request, const Tokenizer& tokenizer, Limits limits, std::vector
       grammar_credit_ms_(kGrammarReserveMs),
       news_{.stats = {.sources = std::move(sources)}} {
   context_.reserve(context_.size() + std::max(max_tokens_, 0));
+  if (!images_.empty()) words_.reserve(context_.capacity());
 }
 
 void Job::start(int slot, int cached) {
@@ -77,6 +82,7 @@ Token Job::emit(const LogitRow& logits) try {
   const Token token = sampler_.sample(logits);
   if (chances_) news_.chances.push_back(sampler_.chances(logits.all, token, chances_->best, chances_->after_sampling));
   context_.push_back(token);
+  if (!images_.empty()) words_.push_back(token);
   news_.tokens.push_back(token);
   news_.sources.push_back(kNotDrafted);
   news_.thought_was_forced_shut = sampler_.thought().was_forced_shut();
@@ -94,8 +100,7 @@ Token Job::emit(const LogitRow& logits) try {
   }
   return token;
 } catch (const Error& error) {
-  end(StopReason::kFailure, error.what());
-  news_.ending->is_requests_fault = !has_bad_state_;
+  end_with_failure(error.what(), !has_bad_state_);
   return kNoToken;
 }
 
@@ -109,6 +114,10 @@ std::optional<std::string> Job::append_text(Token token) {
 }
 
 void Job::end(StopReason reason, std::string detail) { news_.ending = {reason, std::move(detail), slot_}; }
+
+void Job::end_with_failure(std::string cause, bool is_requests_fault) {
+  news_.ending = {StopReason::kFailure, std::move(cause), slot_, is_requests_fault};
+}
 
 void Job::publish() {
   Stats& stats = news_.stats;

@@ -8,6 +8,7 @@
 #include "base/stopwatch.h"
 #include "engine/cache/checkpoint.h"
 #include "engine/channel.h"
+#include "engine/images/prompt_images.h"
 #include "engine/reply_text.h"
 #include "engine/request.h"
 #include "sampling/sampler.h"
@@ -27,6 +28,9 @@ class Job {
 
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   std::span<const Token> context() const { return context_; }  // The prompt, and the reply so far.
+  // The same for samplers and drafters, which know only the vocabulary's tokens.
+  std::span<const Token> words() const { return images_.empty() ? context_ : words_; }
+  PromptImages& images() { return images_; }
   const SamplingParams& sampling() const { return sampler_.params(); }
   Sampler* guide() { return is_guided_ ? &sampler_ : nullptr; }
   std::optional<int> wanted_slot() const { return wanted_slot_; }
@@ -56,6 +60,7 @@ class Job {
   // The last token was a draft of this source.
   void credit(int source) { news_.sources.back() = source; }
   void end(StopReason reason, std::string detail = "");
+  void end_with_failure(std::string cause, bool is_requests_fault);
   // Sends what is new to the client. After the last tokens it also logs the request.
   void publish();
 
@@ -65,6 +70,8 @@ class Job {
 
   const Tokenizer& tokenizer_;
   std::vector<Token> context_;
+  PromptImages images_;
+  std::vector<Token> words_;  // Empty if there are no images.
   std::vector<int> message_starts_;
   bool is_guided_;
   bool stops_in_thought_;

@@ -59,6 +59,9 @@ void Keeper::resume(Slot& slot) {
   } else {
     decoder_.truncate(slot, own);
   }
+  if (const int held = static_cast<int>(slot.cached.size()), safe = slot.job->images().safe_prefix(held); safe < held) {
+    decoder_.truncate(slot, safe);
+  }
 
   const int resumed = static_cast<int>(slot.cached.size());
   const int parted = std::max({resumed, match.common, slot.observed});

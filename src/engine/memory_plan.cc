@@ -55,7 +55,7 @@ std::optional<int> stated_context(const EngineOptions& options) {
 }
 
 MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const Footprint& target,
-                       const Footprint& drafters, size_t memory) {
+                       const Footprint& drafters, size_t memory, size_t images) {
   Footprint all = target;
   all += drafters;
   const size_t weights = resident_weights(target, memory);
@@ -64,7 +64,7 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
   // Each sequence may have a page that is partly full, a copy of it, and one for drafts.
   const size_t slack = all.token * 3 * kPageTokens * options.slots;
   const size_t margin = std::min<size_t>(options.fit.margins_mib.front() * kMiB, memory / 8);
-  const size_t free = minus(memory, margin + weights + drafter_weights + buffers + slack);
+  const size_t free = minus(memory, margin + weights + drafter_weights + images + buffers + slack);
 
   const CacheWish wish = cache_wish(options, all.state);
   const size_t cache_share = std::clamp(free / 4, wish.least, wish.most);
@@ -74,7 +74,15 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
   if (all.state > 0 && options.cache.checkpoints) {
     plan.cache.checkpoints = std::min<int64_t>(kMostCheckpoints, int64_t{*options.cache.checkpoints} * options.slots);
   }
-  plan.bytes = weights + drafter_weights + buffers + plan.cache.context_bytes + plan.cache.spare_bytes;
+  plan.bytes = weights + drafter_weights + images + buffers + plan.cache.context_bytes + plan.cache.spare_bytes;
+  plan.devices.push_back({"host",
+                          memory,
+                          {{"weights", weights},
+                           {"drafters", drafter_weights},
+                           {"images", images},
+                           {"slots and buffers", buffers},
+                           {"context", plan.cache.context_bytes},
+                           {"prompt cache", plan.cache.spare_bytes}}});
 
   const std::string checkpoints =
       all.state == 0 ? ""
@@ -86,6 +94,7 @@ MemoryPlan plan_memory(const EngineOptions& options, int trained_context, const 
       format_bytes(plan.bytes), format_bytes(memory), format_bytes(weights), format_bytes(drafter_weights),
       format_bytes(buffers), plan.context, format_bytes(plan.cache.context_bytes), format_bytes(plan.cache.spare_bytes),
       checkpoints);
+  if (images > 0) plan.summary += std::format(", images {}", format_bytes(images));
   if (plan.bytes <= memory) return plan;
   if (options.fit.enabled) {
     fail(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/token.h"
+#include "engine/images/image.h"
 #include "sampling/sampler.h"
 
 namespace gallop {
@@ -28,8 +30,9 @@ struct Request {
   Guidance guidance;
   std::vector<Token> spelled_controls;  // The control tokens that appear in the reply's text. Others leave no trace.
   std::optional<ChancesWanted> chances;
-  bool reports_progress = false;  // Sends an update when it gets a slot, and after each chunk of the prompt.
-  std::optional<int> slot;        // Waits for this one.
+  bool reports_progress = false;    // Sends an update when it gets a slot, and after each chunk of the prompt.
+  std::optional<int> slot;          // Waits for this one.
+  std::vector<SharedImage> images;  // Those whose tokens are in the prompt, in any order.
 
   // Whether its text may be forced or forbidden.
   bool is_guided() const { return guidance.grammar || !guidance.thought.close_tag.empty(); }
@@ -82,12 +85,22 @@ struct Stats {
   std::string summary() const;
 };
 
+inline constexpr std::array kShownWidths = {1, 2, 4, 8, 16, 32, 64};
+
 // What the engine is doing, over all requests.
 struct Activity {
   int running = 0;
   int waiting = 0;
   int64_t passes = 0;
-  int64_t busy_slots = 0;  // Summed over the passes.
+  int64_t busy_slots = 0;                             // Summed over the passes.
+  std::array<double, kShownWidths.size()> pass_ms{};  // The planner's costs of passes with that many rows.
+};
+
+// The most that the server will use of one device's memory.
+struct MemoryUse {
+  std::string device;
+  size_t total = 0;  // What the device has.
+  std::vector<std::pair<std::string, size_t>> parts;
 };
 
 struct SlotStatus {

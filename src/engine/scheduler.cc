@@ -23,6 +23,7 @@ void abandon(Job& job, std::string reason) {
 Scheduler::Scheduler(Decoder& decoder, Keeper& keeper, int slots, int context_size)
     : decoder_(decoder), keeper_(keeper), context_size_(context_size), slots_(slots), statuses_(slots) {
   for (int sequence = 0; sequence < slots; ++sequence) slots_[sequence].sequence = sequence;
+  note_activity(0);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
@@ -130,6 +131,7 @@ void Scheduler::note_activity(int passes) {
   activity_.running = static_cast<int>(active_.size());
   activity_.waiting = static_cast<int>(waiting_.size());
   activity_.passes += passes;
+  std::ranges::transform(kShownWidths, activity_.pass_ms.begin(), [&](int rows) { return decoder_.pass_ms(rows); });
   activity_.busy_slots += passes * std::ssize(active_);
   for (const auto [slot, status] : std::views::zip(slots_, statuses_)) {
     if (status.owner != slot.owner) status = {.owner = slot.owner};

@@ -44,7 +44,6 @@ struct ModelReader::Shared {
   int width = keys.integer("embedding_length", 1, kMaxAxis);
   int blocks = keys.integer("block_count", 1, kMaxBlocks);
   int layers = blocks - keys.integer("nextn_predict_layers", 0, blocks - 1, 0);
-  float epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
   Folds folds = read_folds(file, keys);
   std::unordered_set<const Tensor*> taken;
 };
@@ -112,7 +111,8 @@ Matrix ModelReader::matrix(std::string_view stem) const {
 Matrix ModelReader::experts(std::string_view stem) const { return scaled_matrix(stem, 3); }
 
 Norm ModelReader::norm(std::string_view stem, int size) const {
-  return {floats(std::format("{}.weight", stem), size), shared_->epsilon};
+  return {floats(std::format("{}.weight", stem), size),
+          static_cast<float>(keys().positive("attention.layer_norm_rms_epsilon"))};
 }
 
 std::vector<float> ModelReader::floats(std::string_view name, int64_t size) const {

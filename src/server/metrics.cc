@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <functional>
 #include <ranges>
 
 #include "server/timings.h"
@@ -21,7 +22,8 @@ template <class Rows, class Count>
 std::string labelled(std::string_view name, std::string_view help, std::string_view label, const Rows& rows,
                      Count count) {
   std::string text = heading(name, help);
-  for (const auto& [key, row] : rows) text += std::format("{}{{{}=\"{}\"}} {}\n", name, label, key, row.*count);
+  for (const auto& [key, row] : rows)
+    text += std::format("{}{{{}=\"{}\"}} {}\n", name, label, key, std::invoke(count, row));
   return text;
 }
 
@@ -75,6 +77,8 @@ std::string Metrics::text(const Activity& activity) const {
                   by_position_, &Drafts::drafted) +
          labelled("gallop:draft_tokens_total", "Drafts checked", "source", by_source_, &Drafts::drafted) +
          labelled("gallop:accepted_tokens_total", "Drafts accepted", "source", by_source_, &Drafts::accepted) +
+         labelled("gallop:pass_seconds", "What a pass of so many tokens costs now", "tokens",
+                  std::views::zip(kShownWidths, activity.pass_ms), [](double ms) { return ms / 1000; }) +
          single("gallop:steps_total", "Steps of replies, after their first tokens", steps_) +
          single("gallop:tokens_per_step", "Tokens that a step gives, on average", ratio(stepped_tokens_, steps_, 1)) +
          single("gallop:plain_seconds_total", "Time that replies would have taken without drafts", plain_seconds_) +

@@ -53,6 +53,12 @@ struct Endpoints {
   std::filesystem::path slot_save_path;  // Empty: slots cannot be saved or restored.
 };
 
+// Where images may come from, besides the request itself.
+struct MediaOptions {
+  std::filesystem::path folder;  // Canonical. Empty: no file is read.
+  bool fetches = false;          // From any address.
+};
+
 struct ModelOptions {
   std::vector<std::string> names;            // What the API calls the model: at least one, and replies use the first.
   std::vector<std::string> tags;             // For display.
@@ -63,6 +69,7 @@ struct ModelOptions {
   bool infill_suffix_first = false;          // /infill puts the suffix before the prefix.
   RequestDefaults defaults;
   Endpoints endpoints;
+  MediaOptions media;
 };
 
 }  // namespace gallop

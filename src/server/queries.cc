@@ -11,8 +11,20 @@ std::string_view spelling(const Tokenizer& tokenizer, Token token) {
   return token == kNoToken ? "" : tokenizer.piece(token);
 }
 
+bool sees(const ServedModel& model) { return model.engine.projector() != nullptr; }
+
+Json memory_json(const Engine& engine) {
+  Json devices = Json::array();
+  for (const auto& [device, total, parts] : engine.memory()) {
+    Json& entry = devices.emplace_back(Json{{"device", device}, {"total", total}});
+    for (const auto& [name, bytes] : parts) entry["parts"][name] = bytes;
+  }
+  return devices;
+}
+
 Json count_tokens(const QueryInput& input, Conversation (*read)(const Json&, const ServedModel&)) {
-  return {{"input_tokens", input.model.chat.encode(read(input.body, input.model).chat).size()}};
+  const Conversation conversation = read(input.body, input.model);
+  return {{"input_tokens", conversation.attachments.expand(input.model.chat.encode(conversation.chat)).size()}};
 }
 
 Json with_object_name(Json count) {
@@ -31,13 +43,14 @@ Json model_card(const QueryInput& input) {
   const ServedModel& model = input.model;
   const ModelInfo& info = model.engine.info();
   const Json text_only = Json::array({"text"});
+  const Json inputs = sees(model) ? Json::array({"text", "image"}) : text_only;
   return {{"id", model.name()},
           {"object", "model"},
           {"created", model.loaded_at},
           {"owned_by", "gallop"},
           {"aliases", model.options.names},
           {"tags", model.options.tags},
-          {"architecture", {{"input_modalities", text_only}, {"output_modalities", text_only}}},
+          {"architecture", {{"input_modalities", inputs}, {"output_modalities", text_only}}},
           {"meta",
            {{"n_ctx", info.context_size},
             {"n_ctx_train", info.trained_context},
@@ -49,11 +62,12 @@ Json model_card(const QueryInput& input) {
 
 Json models(const QueryInput& input) {
   const ServedModel& model = input.model;
-  const Json for_ollama = {{"name", model.name()},
-                           {"model", model.name()},
-                           {"type", "model"},
-                           {"capabilities", Json::array({"completion"})},
-                           {"details", {{"format", "gguf"}, {"family", model.engine.info().architecture}}}};
+  const Json for_ollama = {
+      {"name", model.name()},
+      {"model", model.name()},
+      {"type", "model"},
+      {"capabilities", sees(model) ? Json::array({"completion", "multimodal"}) : Json::array({"completion"})},
+      {"details", {{"format", "gguf"}, {"family", model.engine.info().architecture}}}};
   return {{"object", "list"}, {"data", Json::array({model_card(input)})}, {"models", Json::array({for_ollama})}};
 }
 
@@ -68,7 +82,9 @@ Json props(const QueryInput& input) {
           {"model_path", model.options.path},
           {"chat_template", model.chat.source()},
           {"chat_template_caps", model.chat.capabilities()},
-          {"modalities", {{"vision", false}, {"audio", false}}},
+          {"modalities", {{"vision", sees(model)}, {"audio", false}}},
+          {"media_marker", kMediaMarker},
+          {"memory", memory_json(model.engine)},
           {"endpoint_slots", model.options.endpoints.slots},
           {"endpoint_metrics", model.options.endpoints.metrics},
           {"bos_token", spelling(tokenizer, tokenizer.bos())},
@@ -96,7 +112,12 @@ Json detokenize(const QueryInput& input) {
 }
 
 Json apply_template(const QueryInput& input) {
-  return {{"prompt", input.model.chat.render(read_chat(input.body, input.model).chat)}};
+  const ChatRequest chat = read_chat(input.body, input.model).chat;
+  std::string prompt = input.model.chat.render(chat);
+  for (size_t from = 0; const auto mark = find_image_mark(prompt, from, chat.images); from = mark->begin) {
+    prompt.replace(mark->begin, mark->end - mark->begin, kMediaMarker);
+  }
+  return {{"prompt", prompt}};
 }
 
 Json chat_tokens(const QueryInput& input) { return with_object_name(count_tokens(input, read_chat)); }

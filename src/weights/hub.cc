@@ -76,15 +76,16 @@ Fetched obtain_checkpoint(const Snapshot& snapshot) {
   return {snapshot.folder};
 }
 
-Fetched obtain_with_companion(const Snapshot& snapshot, const std::string& model, std::span<const Companion> kinds) {
-  const auto companion = hub::choose_companion(snapshot.files, kinds, model);
-  return {obtain_gguf(snapshot, model), companion ? obtain_gguf(snapshot, *companion) : fs::path()};
+Fetched obtain_with_companions(const Snapshot& snapshot, const std::string& model, const HubRequest& wanted) {
+  const auto obtain = [&](const std::optional<std::string>& file) { return file ? obtain_gguf(snapshot, *file) : ""; };
+  return {obtain(model), obtain(hub::choose_companion(snapshot.files, wanted.drafters, model)),
+          obtain(wanted.wants_projector ? hub::choose_projector(snapshot.files, model) : std::nullopt)};
 }
 
 // A GGUF file, or else a checkpoint's folder.
-Fetched obtain_model(const Snapshot& snapshot, const std::string& quant, std::span<const Companion> kinds) {
+Fetched obtain_model(const Snapshot& snapshot, const std::string& quant, const HubRequest& wanted) {
   const auto models = hub::model_files(snapshot.files);
-  if (!models.empty()) return obtain_with_companion(snapshot, hub::choose_model(models, quant), kinds);
+  if (!models.empty()) return obtain_with_companions(snapshot, hub::choose_model(models, quant), wanted);
   if (!has_checkpoint(snapshot)) fail("there is neither a GGUF model nor a safetensors checkpoint");
   if (!quant.empty()) convert::Recipe::named(quant);
   return obtain_checkpoint(snapshot);
@@ -138,11 +139,11 @@ bool is_repo_name(std::string_view text) {
 
 Fetched fetch_model(const HubRequest& request) {
   const RepoName name = parse_name(request.repo);
-  const auto [model, drafter] = resolve(name.repo, request, [&](const Snapshot& snapshot) {
-    return request.file.empty() ? obtain_model(snapshot, name.quant, request.drafters)
-                                : obtain_with_companion(snapshot, request.file, request.drafters);
+  const auto [model, drafter, projector] = resolve(name.repo, request, [&](const Snapshot& snapshot) {
+    return request.file.empty() ? obtain_model(snapshot, name.quant, request)
+                                : obtain_with_companions(snapshot, request.file, request);
   });
-  return {as_gguf(model, name), drafter};
+  return {as_gguf(model, name), drafter, projector};
 }
 
 fs::path fetch_drafter(const HubRequest& request) {

@@ -16,11 +16,13 @@ struct HubRequest {
   std::string token;                // If empty, HF_TOKEN, or else the token that `hf auth login` stored.
   bool offline = false;             // Use the cache alone.
   std::vector<Companion> drafters;  // The kinds that are wanted, best first.
+  bool wants_projector = false;
 };
 
 struct Fetched {
   std::filesystem::path model;
-  std::filesystem::path drafter;  // Empty if none that is wanted goes with the model.
+  std::filesystem::path drafter;    // Empty if none that is wanted goes with the model.
+  std::filesystem::path projector;  // Likewise.
 };
 
 // Whether `text` has the form of `HubRequest::repo`.

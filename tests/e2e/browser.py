@@ -7,6 +7,7 @@ import threading
 from urllib.parse import urlsplit
 
 import pytest
+import vision_files
 from playwright.sync_api import Error, expect, sync_playwright
 from scripted import AFTER_THOUGHT, QWEN, TURN, rule
 
@@ -125,6 +126,7 @@ def test_the_switch_colours_tokens_and_the_server_view_counts_them(page, model):
     page.get_by_role("link", name="Server").click()
     view = page.locator("#server-view")
     expect(view).to_contain_text(re.compile(r"by sourcehistory\d+% of.*1 ahead\d+% of.*0: idle"))
+    expect(view).to_contain_text(re.compile(r"Cost of a pass1 token[\d.]+ ms · 1.00×2 tokens.*Memory: host.*context"))
     assert not re.search("NaN|undefined|Infinity", view.inner_html())
 
 
@@ -144,6 +146,41 @@ def test_stop_retry_and_a_second_turn(page, model):
     assert [message["content"] for message in sent.value.post_data_json["messages"]] == ["Hello", "Again.", "More"]
     page.get_by_role("button", name="New chat").click()
     expect(page.locator("#welcome")).to_be_visible()
+
+
+PASTE = """([bytes, type]) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.items.add(new File([Uint8Array.from(bytes)], "pasted", { type }));
+    message.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+}"""
+
+
+def test_images_are_attached_pasted_removed_and_sent(page, serve):
+    files = [vision_files.encoded(vision_files.picture(96, 96, seed)) for seed in range(3)]
+    model, projector = vision_files.files()
+    with serve("-m", model, "--mmproj", projector, "-n", 4) as server:
+        page.goto(server.url)
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="Attach images").click()
+        chooser.value.set_files([{"name": f"{n}.png", "mimeType": "image/png", "buffer": files[n]} for n in (0, 1)])
+        page.get_by_role("button", name="Remove 1.png").click()
+        page.evaluate(PASTE, [[1], "image/gif"])
+        expect(page.get_by_role("alert")).to_contain_text("not a JPEG")
+        page.evaluate(PASTE, [list(files[2]), "image/png"])
+        expect(page.locator("#attachments img")).to_have_count(2)
+        with page.expect_request("**/completions") as sent:
+            expect(finished(ask(page, "Look"))).to_contain_text("4 tokens")
+        *images, text = sent.value.post_data_json["messages"][0]["content"]
+        assert [image["image_url"]["url"] for image in images] == [vision_files.data_url(files[n]) for n in (0, 2)]
+        assert (text["text"], server.log.count("encoded an image")) == ("Look", 2)
+        assert page.locator("img[src^='data:']").evaluate_all("all => all.map((i) => i.naturalWidth)") == [96, 96]
+
+
+def test_a_server_without_a_projector_takes_no_image(page, model):
+    page.goto(model.url + "/llm/")
+    page.evaluate(PASTE, [[1], "image/png"])
+    expect(page.get_by_role("alert")).to_contain_text("--mmproj")
+    expect(page.locator("#attach")).to_be_hidden()
 
 
 def test_the_key_and_sampling_settings(page, serve_scripted):

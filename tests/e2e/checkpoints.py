@@ -106,11 +106,11 @@ def folder(name):
     torch.manual_seed(NAMES.index(name))
     model = _build(variant)
     for tensor_name, tensor in model.named_parameters():
-        tensor.data = _random(tensor_name, tensor.shape, offset_norms=name.startswith("qwen35"))
+        tensor.data = random_tensor(tensor_name, tensor.shape, offset_norms=name.startswith("qwen35"))
     model.to(variant.dtype).save_pretrained(path, **variant.saving)
     if "mtp_num_hidden_layers" in variant.config:
-        _add_mtp_block(path / "model.safetensors")
-    _tokenizer(variant.pre_tokenizer).save_pretrained(path)
+        add_mtp_block(path / "model.safetensors")
+    make_tokenizer(variant.pre_tokenizer).save_pretrained(path)
     return path
 
 
@@ -170,7 +170,7 @@ def _build(variant):
     return model_class(model_class.config_class(**config))
 
 
-def _random(name, shape, offset_norms):
+def random_tensor(name, shape, offset_norms):
     """Values large enough that a mistake in any one tensor shows in the logits."""
     noise = torch.randn(shape)
     if "norm" in name:
@@ -180,19 +180,21 @@ def _random(name, shape, offset_norms):
     return 0.5 * noise if len(shape) == 1 else noise / shape[-1] ** 0.5
 
 
-def _add_mtp_block(file):
+def add_mtp_block(file):
     """`transformers` ignores the block, so it is modelled on the attention layer, under the publisher's names."""
     tensors = load_file(file)
     width = COMMON["hidden_size"]
     shapes = {"fc.weight": (width, 2 * width)}
     shapes |= {f"{norm}.weight": (width,) for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
     shapes |= {"layers.0." + name.split("layers.3.")[1]: t.shape for name, t in tensors.items() if "layers.3." in name}
-    tensors |= {f"mtp.{name}": _random(name, shape, offset_norms=True).bfloat16() for name, shape in shapes.items()}
+    tensors |= {
+        f"mtp.{name}": random_tensor(name, shape, offset_norms=True).bfloat16() for name, shape in shapes.items()
+    }
     save_file(tensors, file, {"format": "pt"})
 
 
 @functools.cache
-def _tokenizer(pre_tokenizer):
+def make_tokenizer(pre_tokenizer):
     is_llama = pre_tokenizer == "llama-bpe"
     split = pre_tokenizers.Split(Regex(PATTERNS[pre_tokenizer]), "isolated")
     tokenizer = Tokenizer(models.BPE(ignore_merges=is_llama))

@@ -166,7 +166,7 @@ USERS = {
     "mtp": "--spec-type draft-mtp --spec-draft-n-max 4",
     "history": """-c 49152 -np 1 -ngl 999 -fa on --jinja --spec-type ngram-mod --spec-ngram-mod-n-match 32
         --spec-ngram-mod-n-min 16 --spec-ngram-mod-n-max 64""",
-    "dflash": """--mmproj P --no-mmproj-offload --spec-draft-model D --spec-type dflash --spec-dflash-cross-ctx 1024
+    "dflash": """--no-mmproj-offload --spec-draft-model D --spec-type dflash --spec-dflash-cross-ctx 1024
         --spec-branch-budget 0 -np 1 --kv-unified -ngl all --spec-draft-ngl all -sm layer -mg 0 -b 2048 -ub 512
         --ctx-size 134000 --cache-type-k q5_0 --cache-type-v q4_1 --flash-attn on --cache-ram 0 --jinja --no-mmap
         --mlock --no-host --reasoning on --chat-template-kwargs {"preserve_thinking":true} --temp 0.4 --top-k 20
@@ -181,7 +181,7 @@ def test_command_lines_that_users_run(serve, source):
         reply = server.json("/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 8})
         assert reply["usage"]["completion_tokens"] > 0
         assert source in reply["timings"]["speculation"]["sources"]
-        for flag in {"-b", "--mmproj"} & set(flags):
+        for flag in {"-b"} & set(flags):
             assert len(re.findall(f"[ /]{flag}(/\\S*)? has no effect", server.log)) == 1
 
 

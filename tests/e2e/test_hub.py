@@ -262,6 +262,14 @@ def test_capitals_hide_no_drafter_but_mark_a_model_with_mtp(hub, fetched):
     assert fetched("-hf", REPO, "--spec-type", "draft-dflash") == [model, drafter]
 
 
+@pytest.mark.parametrize(
+    ("flags", "projectors"), [([], ["mmproj-m-Q8_0.gguf"]), (["--no-mmproj"], []), (["--mmproj", "mine.gguf"], [])]
+)
+def test_the_nearest_projector_comes_with_the_model(hub, fetched, flags, projectors):
+    hub.files |= {name: name.encode() for name in ["mmproj-F32.gguf", "mmproj-m-Q8_0.gguf", "b/mmproj-Q4_K_M.gguf"]}
+    assert fetched("-hf", REPO, *flags) == [MODEL, *projectors]
+
+
 def test_a_named_drafter_replaces_the_companion(hub, fetched):
     hub.files |= {"mtp-m.gguf": b"other"}
     assert fetched("-hf", REPO, "--spec-type", "draft-mtp", "-md", "mine.gguf") == [MODEL]

@@ -31,6 +31,7 @@ std::vector<Flag> bench_flags(BenchOptions& options) {
 void run_bench(BenchOptions options) {
   const bench::Report baseline = options.baseline.empty() ? bench::Report() : bench::read_report(options.baseline);
   if (!options.against.empty()) bench::expect_server(options.against);
+  options.serve.uses_projector = false;
   locate_models(options.serve);
 
   bench::Report report;

@@ -1,5 +1,8 @@
 #include "backend/ggml/builder.h"
 
+#include <algorithm>
+#include <array>
+
 namespace gallop::ggml {
 
 void Builder::scatter(Node target, Node rows, Node list) const {
@@ -21,10 +24,26 @@ Node Builder::normed(Node x, const std::optional<Norm>& norm) const {
   return runs == x ? y : ggml_reshape(context, y, x);
 }
 
+// With a base of 1, the divisors alone set the frequencies.
+Node Builder::turned(Node heads, Node positions, const Rope& rope) const {
+  Node divisors = weights.divisors(rope);
+  const int pairs = static_cast<int>(rope.frequencies.size());
+  if (rope.sections == decltype(rope.sections){}) {
+    return ggml_rope_ext(context, heads, ggml_view_1d(context, positions, heads->ne[2], 0), divisors, 2 * pairs,
+                         rope.adjacent_pairs ? GGML_ROPE_TYPE_NORMAL : GGML_ROPE_TYPE_NEOX, /*n_ctx_orig=*/0,
+                         /*freq_base=*/1, /*freq_scale=*/1, /*ext_factor=*/0, rope.magnitude, 0, 0);
+  }
+  const auto [times, rows, columns] = rope.sections;
+  std::array sections = {times, rows, columns, std::max(0, pairs - times - rows - columns)};
+  return ggml_rope_multi(context, heads, positions, divisors, 2 * pairs, sections.data(),
+                         rope.interleaved ? GGML_ROPE_TYPE_IMROPE : GGML_ROPE_TYPE_MROPE, /*n_ctx_orig=*/0,
+                         /*freq_base=*/1, /*freq_scale=*/1, /*ext_factor=*/0, rope.magnitude, 0, 0);
+}
+
 Node Builder::hadamard(Node x, int block) const {
-  Node turned = ggml_mul_mat(context, weights.hadamard(block), as_rows(x, block));
-  ggml_mul_mat_set_hint(turned, GGML_HINT_SRC0_IS_HADAMARD);
-  return ggml_reshape(context, turned, x);
+  Node y = ggml_mul_mat(context, weights.hadamard(block), as_rows(x, block));
+  ggml_mul_mat_set_hint(y, GGML_HINT_SRC0_IS_HADAMARD);
+  return ggml_reshape(context, y, x);
 }
 
 Node Builder::folded(Node x, const Fold& fold) {

@@ -27,6 +27,9 @@ class Builder {
 
   // Of each run of a row that is as long as the norm.
   Node normed(Node x, const std::optional<Norm>& norm) const;
+  // RoPE on [size, heads, rows]. `positions` has four runs: the times of all the rows, their rows, their columns, and
+  // their times again.
+  Node turned(Node heads, Node positions, const Rope& rope) const;
   Node hadamard(Node x, int block) const;
   // With `experts`, [used, rows], the result is [outputs, used, rows].
   Node product(const Matrix& matrix, Node x, Node experts = nullptr);

@@ -59,22 +59,7 @@ Node Lowering::heads(Value handle, int count, int size, int offset) {
 
 // Makes the heads of a query or a key ready to meet the keys in `pool`.
 Node Lowering::position(Node x, const std::optional<Norm>& norm, const Rope& rope, Node pool) {
-  x = builder_.normed(x, norm);
-  Node positions = inputs_.list(Pass::kPositions);
-  Node divisors = builder_.weights.divisors(rope);
-  const int turned = 2 * static_cast<int>(rope.frequencies.size());
-  // With a base of 1, the divisors alone set the frequencies.
-  if (rope.sections == decltype(rope.sections){}) {
-    x = ggml_rope_ext(context_, x, ggml_view_1d(context_, positions, x->ne[2], 0), divisors, turned,
-                      rope.adjacent_pairs ? GGML_ROPE_TYPE_NORMAL : GGML_ROPE_TYPE_NEOX, /*n_ctx_orig=*/0,
-                      /*freq_base=*/1, /*freq_scale=*/1, /*ext_factor=*/0, rope.magnitude, 0, 0);
-  } else {
-    const auto [times, rows, columns] = rope.sections;
-    std::array sections = {times, rows, columns, std::max(0, turned / 2 - times - rows - columns)};
-    x = ggml_rope_multi(context_, x, positions, divisors, turned, sections.data(),
-                        rope.interleaved ? GGML_ROPE_TYPE_IMROPE : GGML_ROPE_TYPE_MROPE, /*n_ctx_orig=*/0,
-                        /*freq_base=*/1, /*freq_scale=*/1, /*ext_factor=*/0, rope.magnitude, 0, 0);
-  }
+  x = builder_.turned(builder_.normed(x, norm), inputs_.list(Pass::kPositions), rope);
   const int size = static_cast<int>(x->ne[0]);
   return is_rotated(pool, size) ? builder_.hadamard(x, size & -size) : x;
 }

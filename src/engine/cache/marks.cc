@@ -5,6 +5,8 @@
 
 #include "base/ranges.h"
 
+#include "engine/images/image.h"
+
 namespace gallop {
 namespace {
 
@@ -47,6 +49,7 @@ std::map<int, int> worthy_places(const PromptOutline& prompt) {
 std::vector<int> message_starts(std::span<const Token> prompt, const Tokenizer& tokenizer) {
   std::vector<int> starts;
   for (int at = 0; at < std::ssize(prompt); ++at) {
+    if (at > 0 && is_of_image(prompt[at - 1]) && !is_of_image(prompt[at])) starts.push_back(at + 1);
     if (!tokenizer.ends_generation(prompt[at])) continue;
     starts.push_back(end_of_header(prompt, at + 1, tokenizer));
     at = starts.back() - 1;

@@ -13,7 +13,8 @@ namespace gallop {
 inline constexpr int kLeastCheckpointGap = 16;
 
 // Where the content of each message but the first begins: after the line that names its role. A template keeps the
-// text before such a place as it is when it drops a thought, and so does a client that edits the message.
+// text before such a place as it is when it drops a thought, and so does a client that edits the message. The text
+// after an image counts as a message too, since the next request may ask something else about it.
 std::vector<int> message_starts(std::span<const Token> prompt, const Tokenizer& tokenizer);
 
 struct PromptOutline {

@@ -37,11 +37,11 @@ std::vector<DeviceOffer> find_offers(const DeviceOptions& options) {
   return offers;
 }
 
-// Adds an offer if the drafters are to have a device of their own.
-int place_drafters(const DeviceOptions& options, std::vector<DeviceOffer>& offers) {
-  if (!options.offloads_drafters || options.draft_device == "") return kHost;
-  if (!options.draft_device) return static_cast<int>(offers.size()) - 1;
-  DeviceInfo info = device_among(list_devices(), *options.draft_device);
+// For the drafters or the projector. Adds an offer if that is to have a device of its own.
+int place_companion(bool offloads, const std::optional<std::string>& device, std::vector<DeviceOffer>& offers) {
+  if (!offloads || device == "") return kHost;
+  if (!device) return static_cast<int>(std::ranges::count(offers, true, &DeviceOffer::takes_layers)) - 1;
+  DeviceInfo info = device_among(list_devices(), *device);
   const auto found = std::ranges::find(offers, info.name, [](const DeviceOffer& each) { return each.info.name; });
   if (found != offers.end()) return static_cast<int>(found - offers.begin());
   offers.push_back({.info = std::move(info), .takes_layers = false});
@@ -104,22 +104,25 @@ std::vector<DeviceInfo> choose_devices(const DeviceOptions& options, std::span<c
   return chosen;
 }
 
-Deployment deploy(const EngineOptions& options, const Model& model, const DrafterNeeds& drafters) {
+Deployment deploy(const EngineOptions& options, const Model& model, const DrafterNeeds& drafters, size_t images) {
   const Program& program = model.program;
   std::vector offers = find_offers(options.devices);
   if (offers.empty() && !options.devices.names && options.devices.layers.value_or(0) > 0) {
     log::info("--gpu-layers has no effect: there is no GPU, or this build's ggml has no backend for it");
   }
-  const int drafter_place = place_drafters(options.devices, offers);
+  const int drafter_place = place_companion(options.devices.offloads_drafters, options.devices.draft_device, offers);
+  const int image_place = place_companion(images > 0 && options.images.offload, options.images.device, offers);
+  const size_t host_images = (image_place == kHost ? images : 0) + (images > 0 ? kEmbeddingCacheBytes : 0);
   if (offers.empty()) {
     return {{},
             nullptr,
             options.draft_window,
             plan_memory(options, model.trained_context, footprint_of(program, options.key_type, options.value_type),
-                        drafters.on_host, usable_memory())};
+                        drafters.on_host, usable_memory(), host_images)};
   }
 
-  Cargo cargo{program, runtime_options(options), model.trained_context, drafters.on_device, drafter_place};
+  Cargo cargo{program,    runtime_options(options), model.trained_context, drafters.on_device, drafter_place, images,
+              image_place};
   cargo.options.context = kPageTokens;
   std::vector<DevicePtr> devices;
   for (DeviceOffer& offer : offers) {
@@ -130,21 +133,33 @@ Deployment deploy(const EngineOptions& options, const Model& model, const Drafte
   const auto device_at = [&](int place) { return place == kHost ? nullptr : devices[place]; };
 
   size_t memory = usable_memory();
+  std::vector<MemoryUse> uses;
   for (const auto [offer, use] : std::views::zip(offers, plan.uses)) {
     if (offer.info.shares_host_memory) memory -= std::min(memory, use.total());
-    log::info("{} ({}): up to {} of {} free: weights {}, drafters {}, slots and buffers {}, context of {} tokens {}",
+    log::info("{} ({}): up to {} of {} free: weights {}, drafters {}, slots and buffers {}, context of {} tokens {}{}",
               offer.info.name, offer.info.description, format_bytes(use.total()), format_bytes(offer.info.free_bytes),
               format_bytes(use.weights), format_bytes(use.drafters), format_bytes(use.buffers), plan.context,
-              format_bytes(use.context));
+              format_bytes(use.context), use.images > 0 ? ", images " + format_bytes(use.images) : "");
+    uses.push_back({offer.info.name,
+                    offer.info.total_bytes,
+                    {{"weights", use.weights},
+                     {"drafters", use.drafters},
+                     {"images", use.images},
+                     {"slots and buffers", use.buffers},
+                     {"context", use.context}}});
   }
   const bool is_cut = plan.draft_window < plan.context && drafters.on_device.token > 0;
   if (is_cut && !options.draft_window)
     log::info("to fit, the drafter keeps {} tokens of each request", plan.draft_window);
+  MemoryPlan host =
+      plan_memory(options, plan.context, host_footprint(options, program, plan, offers),
+                  drafter_place == kHost ? drafters.on_host : without_weights(drafters.on_host), memory, host_images);
+  host.devices.append_range(uses);
   return {{std::from_range, plan.places | std::views::transform(device_at)},
           device_at(drafter_place),
           is_cut ? plan.draft_window : options.draft_window,
-          plan_memory(options, plan.context, host_footprint(options, program, plan, offers),
-                      drafter_place == kHost ? drafters.on_host : without_weights(drafters.on_host), memory)};
+          std::move(host),
+          device_at(image_place)};
 }
 
 }  // namespace gallop

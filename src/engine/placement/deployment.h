@@ -15,6 +15,7 @@ struct Deployment {
   DevicePtr drafters;
   std::optional<int> draft_window;
   MemoryPlan memory;
+  DevicePtr images;
 
   // Where the target's last layers are, or null.
   DevicePtr last_device() const;
@@ -33,6 +34,8 @@ RuntimeOptions runtime_options(const EngineOptions& options);
 std::vector<DeviceInfo> choose_devices(const DeviceOptions& options, std::span<const DeviceInfo> all);
 
 // Opens the devices, and fits the model to them and to the host. Throws an Error that says what to change.
-Deployment deploy(const EngineOptions& options, const Model& model, const DrafterNeeds& drafters = {});
+// `images` is the memory that a projector may take, if there is one.
+Deployment deploy(const EngineOptions& options, const Model& model, const DrafterNeeds& drafters = {},
+                  size_t images = 0);
 
 }  // namespace gallop

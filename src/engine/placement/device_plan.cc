@@ -112,6 +112,7 @@ class Fitter {
       use.drafters =
           cargo_.drafters.bytes(std::min<size_t>(choice.context, size_t{1} * choice.draft_window * options_.slots));
     }
+    if (place == cargo_.image_device) use.images = cargo_.images;
     return use;
   }
 

@@ -25,6 +25,8 @@ struct Cargo {
   int trained_context;
   DeviceLoad drafters;
   int drafter_device;
+  size_t images = 0;
+  int image_device = kHost;
 };
 
 struct DevicePlan {
@@ -34,9 +36,9 @@ struct DevicePlan {
   int context = 0;
   int draft_window = 0;
   struct Use {
-    size_t weights = 0, drafters = 0, buffers = 0, context = 0;
+    size_t weights = 0, drafters = 0, buffers = 0, context = 0, images = 0;
 
-    size_t total() const { return weights + drafters + buffers + context; }
+    size_t total() const { return weights + drafters + buffers + context + images; }
   };
   std::vector<Use> uses;  // For each offer.
 };

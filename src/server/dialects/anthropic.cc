@@ -32,32 +32,35 @@ std::string without_billing_header(std::string system) {
   return end == std::string::npos ? "" : system.substr(end + 1);
 }
 
-void read_assistant_block(const Json& block, ChatMessage& turn) {
+void read_assistant_block(const Json& block, Conversation& conversation) {
+  ChatMessage& turn = current_turn(conversation.chat.messages, Role::kAssistant);
   const auto type = required<std::string>(block, "type");
-  if (type == "text") append_line(turn.content, part_text(block, turn.role));
+  if (type == "text") append_line(turn.content, part_text(block, turn.role, conversation));
   if (type == "thinking") append_line(turn.reasoning, required<std::string>(block, "thinking"));
   if (type == "tool_use") turn.calls.push_back(read_call(field<std::string>(block, "id").value_or(""), block, "input"));
 }
 
-ChatMessage read_tool_result(const Json& block) {
+ChatMessage read_tool_result(const Json& block, Conversation& conversation) {
   const Json* const content = find_field(block, "content");
   return {.role = Role::kTool,
-          .content = content ? read_content(*content, Role::kTool) : "",
+          .content = content ? read_content(*content, Role::kTool, conversation) : "",
           .call_id = field<std::string>(block, "tool_use_id").value_or("")};
 }
 
 // Neighbours of one role form one turn, and each tool result is a message of its own.
-void read_anthropic_message(const Json& message, std::vector<ChatMessage>& messages) {
+void read_anthropic_message(const Json& message, Conversation& conversation) {
+  std::vector<ChatMessage>& messages = conversation.chat.messages;
   const Role role = role_named(required<std::string>(message, "role"));
   const Json& content = required_field(message, "content");
-  if (!content.is_array()) return append_line(current_turn(messages, role).content, read_content(content, role));
+  if (!content.is_array())
+    return append_line(current_turn(messages, role).content, read_content(content, role, conversation));
   for (const Json& block : objects_field(message, "content")) {
     if (role == Role::kAssistant) {
-      read_assistant_block(block, current_turn(messages, role));
+      read_assistant_block(block, conversation);
     } else if (field<std::string>(block, "type") == "tool_result") {
-      messages.push_back(read_tool_result(block));
+      messages.push_back(read_tool_result(block, conversation));
     } else {
-      append_line(current_turn(messages, role).content, part_text(block, role));
+      append_line(current_turn(messages, role).content, part_text(block, role, conversation));
     }
   }
 }
@@ -79,11 +82,11 @@ Conversation read_messages(const Json& body, const ServedModel& model) {
     chat.reasoning.enabled = chat.reasoning.enabled.value_or(true);
   }
   if (const Json* system = find_field(body, "system")) {
-    std::string text = without_billing_header(read_content(*system, Role::kSystem));
+    std::string text = without_billing_header(read_content(*system, Role::kSystem, conversation));
     if (!text.empty()) chat.messages.push_back({Role::kSystem, std::move(text)});
   }
   if (required_field(body, "messages").empty()) fail("'messages' may not be empty");
-  for (const Json& message : objects_field(body, "messages")) read_anthropic_message(message, chat.messages);
+  for (const Json& message : objects_field(body, "messages")) read_anthropic_message(message, conversation);
   for (const Json& tool : objects_field(body, "tools")) {
     // The others, such as web search, are built into Anthropic's service, and have no schema.
     if (field<std::string>(tool, "type").value_or("custom") == "custom" || find_field(tool, "input_schema")) {

@@ -15,6 +15,34 @@ constexpr auto kBulkyFields = std::to_array<std::string_view>({"messages", "inpu
 constexpr auto kTextParts =
     std::to_array<std::string_view>({"text", "input_text", "output_text", "reasoning_text", "summary_text"});
 
+constexpr auto kImageParts = std::to_array<std::string_view>({"image_url", "input_image", "image"});
+
+// OpenAI's chat API has the URL one level further down than Responses, and Anthropic's has a `source`.
+std::string image_source(const Json& part) {
+  const Json* const url = find_field(part, "image_url");
+  if (url)
+    return url->is_string() ? url->get<std::string>() : required<std::string>(as_object(*url, "image_url"), "url");
+  for (const std::string_view name : {"data", "url"}) {
+    if (auto source = field<std::string>(object_field(part, "source"), name)) return *std::move(source);
+  }
+  fail("an image needs its data or its URL; Gallop stores no files");
+}
+
+std::string attach_image(const Json& part, Role role, Conversation& conversation) try {
+  if (role != Role::kUser && role != Role::kTool) fail("only the user's messages and tools' results may hold images");
+  const int number = conversation.attachments.add(image_source(part));
+  conversation.chat.images = number + 1;
+  return image_mark(number);
+} catch (const Error& error) {
+  if (role != Role::kTool) throw;
+  return std::format("[An image was left out: {}.]", error.what());
+}
+
+// The model was trained with no line break beside an image.
+std::string_view separator(std::string_view before, std::string_view after) {
+  return before.ends_with(kMarkEdge) || after.starts_with(kMarkEdge) ? "" : "\n";
+}
+
 Prefill read_prefill(const Json& value) {
   if (value.is_boolean()) return value.get<bool>() ? Prefill::kContent : Prefill::kOff;
   return one_of<Prefill>(as<std::string>(value, "continue_final_message"), "continue_final_message",
@@ -57,7 +85,7 @@ Conversation begin_conversation(Json fields, const ServedModel& model) {
   chat.parallel_calls = field<bool>(fields, "parallel_tool_calls").value_or(true);
   chat.add_generation_prompt = field<bool>(fields, "add_generation_prompt").value_or(true);
   if (const Json* value = find_field(fields, "continue_final_message")) chat.prefill = read_prefill(*value);
-  return {std::move(fields), std::move(chat)};
+  return {std::move(fields), std::move(chat), Attachments(model)};
 }
 
 Submission submit_conversation(const Conversation& conversation, const ServedModel& model) {
@@ -66,12 +94,13 @@ Submission submit_conversation(const Conversation& conversation, const ServedMod
   PreparedChat prepared = model.chat.prepare(conversation.chat);
   submission.request.guidance = std::move(prepared.guidance);
   submission.request.spelled_controls = std::move(prepared.spelled_tokens);
-  submission.prompts.push_back(std::move(prepared.prompt));
+  submission.prompts.push_back(conversation.attachments.expand(std::move(prepared.prompt)));
+  submission.request.images = conversation.attachments.images();
   submission.syntax = std::move(prepared.syntax);
   return submission;
 }
 
-std::string part_text(const Json& part, Role role) {
+std::string part_text(const Json& part, Role role, Conversation& conversation) {
   const auto type = required<std::string>(as_object(part, "content[]"), "type");
   if (std::ranges::contains(kTextParts, type)) return required<std::string>(part, "text");
   if (type == "refusal") return required<std::string>(part, "refusal");
@@ -80,17 +109,29 @@ std::string part_text(const Json& part, Role role) {
   if (const Json& source = object_field(part, "source"); field<std::string>(source, "type") == "text") {
     return required<std::string>(source, "data");
   }
-  if (role != Role::kTool) not_supported(std::format("message content of type '{}', only text", type));
-  return std::format("[Content of type '{}' was left out: this model reads only text.]", type);
+  const bool sees = conversation.attachments.are_readable();
+  const bool is_image = std::ranges::contains(kImageParts, type);
+  if (is_image && sees) return attach_image(part, role, conversation);
+  const std::string_view readable = sees ? "text and images" : "text";
+  if (role == Role::kTool) {
+    return std::format("[Content of type '{}' was left out: this model reads only {}.]", type, readable);
+  }
+  not_supported(
+      std::format("message content of type '{}'{}, only {}", type, is_image ? " without --mmproj" : "", readable));
 }
 
-std::string read_content(const Json& content, Role role) {
+std::string read_content(const Json& content, Role role, Conversation& conversation) {
   if (!content.is_array()) return as<std::string>(content, "content");
-  return join(content | std::views::transform([&](const Json& part) { return part_text(part, role); }), "\n");
+  std::string text;
+  for (const Json& part : content) {
+    const std::string more = part_text(part, role, conversation);
+    text.append(&part == &content.front() ? "" : separator(text, more)).append(more);
+  }
+  return text;
 }
 
 void append_line(std::string& text, std::string_view line) {
-  if (!text.empty() && !line.empty()) text += '\n';
+  if (!text.empty() && !line.empty()) text += separator(text, line);
   text += line;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "chat/chat_request.h"
+#include "server/attachments.h"
 #include "server/served_model.h"
 #include "server/submission.h"
 
@@ -15,6 +16,7 @@ namespace gallop {
 struct Conversation {
   Json fields;  // The request's options, as the chat completions API spells them.
   ChatRequest chat;
+  Attachments attachments;
 };
 
 // The body without its messages and tools.
@@ -24,11 +26,12 @@ Conversation begin_conversation(Json fields, const ServedModel& model);
 // All but the format, for one choice.
 Submission submit_conversation(const Conversation& conversation, const ServedModel& model);
 
-// The text of a part or block of content. One that is not text is refused if a person sent it. In a tool's result it
-// becomes a line that says so, since the client would send it again with every later turn.
-std::string part_text(const Json& part, Role role);
-// Reads a string, or a list of parts, which are joined by newlines.
-std::string read_content(const Json& content, Role role);
+// The text of a part or block of content, or the mark of an image, which the conversation gains. One that cannot be
+// read is refused if a person sent it. In a tool's result it becomes a line that says so, since the client would send
+// it again with every later turn.
+std::string part_text(const Json& part, Role role, Conversation& conversation);
+// Reads a string, or a list of parts, whose texts are joined by newlines.
+std::string read_content(const Json& content, Role role, Conversation& conversation);
 void append_line(std::string& text, std::string_view line);
 
 // The last message if it has this role, or else a new one.

@@ -14,6 +14,30 @@ Submission submit_native(const Json& body, std::vector<std::vector<Token>> promp
   return submission;
 }
 
+// The text has a marker for each image.
+Submission submit_with_images(const Json& body, const Json& prompt, const ServedModel& model) {
+  Attachments attachments(model);
+  const std::string text = required<std::string>(prompt, "prompt_string");
+  std::string_view rest = text;
+  std::vector<Token> tokens;
+  const auto add_text = [&](std::string_view part) {
+    tokens.append_range(model.tokenizer().encode(part, {.add_special = part.data() == text.data()}));
+  };
+  const Json* const given = find_field(prompt, "multimodal_data");
+  for (const Json& image : given ? as_array(*given, "multimodal_data") : Json::array()) {
+    const size_t marker = rest.find(kMediaMarker);
+    if (marker == rest.npos) fail("'multimodal_data' has more images than 'prompt_string' has {}", kMediaMarker);
+    add_text(rest.substr(0, marker));
+    tokens.push_back(image_token(attachments.add(as<std::string>(image, "multimodal_data"))));
+    rest.remove_prefix(marker + kMediaMarker.size());
+  }
+  if (rest.contains(kMediaMarker)) fail("'prompt_string' has more {} than 'multimodal_data' has images", kMediaMarker);
+  add_text(rest);
+  Submission submission = submit_native(body, {attachments.expand(std::move(tokens))}, model);
+  submission.request.images = attachments.images();
+  return submission;
+}
+
 // The first of these spellings that is one token, or kNoToken.
 Token find_marker(const Tokenizer& tokenizer, std::initializer_list<std::string_view> spellings) {
   for (const std::string_view spelling : spellings) {
@@ -74,6 +98,8 @@ class InfillPrompt {
 }  // namespace
 
 Submission native_completion(const Json& body, const ServedModel& model) {
+  if (const Json& prompt = required_field(body, "prompt"); prompt.is_object())
+    return submit_with_images(body, prompt, model);
   return submit_native(body, read_prompts(body, model.tokenizer()), model);
 }
 

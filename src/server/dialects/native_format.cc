@@ -37,7 +37,10 @@ class NativeFormat final : public ReplyFormat {
         seed_(submission.request.sampling.seed),
         choices_per_prompt_(submission.choices_per_prompt),
         return_tokens_(field<bool>(fields, "return_tokens").value_or(false)) {
-    for (const std::vector<Token>& prompt : submission.prompts) prompts_.push_back(model.tokenizer().decode(prompt));
+    for (std::vector<Token> prompt : submission.prompts) {
+      std::erase_if(prompt, is_of_image);
+      prompts_.push_back(model.tokenizer().decode(prompt));
+    }
     if (const Json* paths = find_field(fields, "response_fields")) {
       for (const Json& path : as_array(*paths, "response_fields")) {
         wanted_fields_.push_back(as<std::string>(path, "response_fields"));

@@ -8,7 +8,7 @@
 namespace gallop {
 namespace {
 
-ChatMessage read_chat_message(const Json& json) {
+ChatMessage read_chat_message(const Json& json, Conversation& conversation) {
   const auto text = [](const Json& object, std::string_view name) {
     return field<std::string>(object, name).value_or("");
   };
@@ -26,7 +26,7 @@ ChatMessage read_chat_message(const Json& json) {
         append_line(message.reasoning, text(part, "text"));
       std::erase_if(said.get_ref<Json::array_t&>(), is_thought);
     }
-    message.content = read_content(said, message.role);
+    message.content = read_content(said, message.role, conversation);
   }
   for (const Json& call : objects_field(json, "tool_calls")) {
     message.calls.push_back(read_call(text(call, "id"), object_field(call, "function"), "arguments"));
@@ -55,7 +55,8 @@ Conversation read_chat(const Json& body, const ServedModel& model) {
   Conversation conversation = begin_conversation(option_fields(body), model);
   ChatRequest& chat = conversation.chat;
   if (required_field(body, "messages").empty()) fail("'messages' may not be empty");
-  for (const Json& message : objects_field(body, "messages")) chat.messages.push_back(read_chat_message(message));
+  for (const Json& message : objects_field(body, "messages"))
+    chat.messages.push_back(read_chat_message(message, conversation));
   for (const Json& tool : objects_field(body, "tools")) chat.tools.push_back(read_chat_tool(tool));
   read_tool_choice(conversation, [](const Json& tool) { return field<std::string>(tool, "name").value_or(""); });
   return conversation;

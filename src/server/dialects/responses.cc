@@ -62,23 +62,24 @@ ToolCall read_call_item(const Json& item, bool custom) {
 }
 
 // Adjacent items of the assistant form one turn.
-void read_input_item(const Json& item, std::vector<ChatMessage>& messages) {
+void read_input_item(const Json& item, Conversation& conversation) {
+  std::vector<ChatMessage>& messages = conversation.chat.messages;
   const auto assistant = [&]() -> ChatMessage& { return current_turn(messages, Role::kAssistant); };
   const std::string type = field<std::string>(item, "type").value_or("message");
   if (type == "message") {
     const Role role = role_named(required<std::string>(item, "role"));
-    std::string text = read_content(required_field(item, "content"), role);
+    std::string text = read_content(required_field(item, "content"), role, conversation);
     if (role == Role::kAssistant) return append_line(assistant().content, text);
     messages.push_back({role, std::move(text)});
   } else if (type == "reasoning") {
     const Json& parts = objects_field(item, objects_field(item, "content").empty() ? "summary" : "content");
-    if (!parts.empty()) append_line(assistant().reasoning, read_content(parts, Role::kAssistant));
+    if (!parts.empty()) append_line(assistant().reasoning, read_content(parts, Role::kAssistant, conversation));
   } else if (type == "function_call" || type == "custom_tool_call") {
     assistant().calls.push_back(read_call_item(item, type == "custom_tool_call"));
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     const Json* const output = find_field(item, "output");
     messages.push_back({.role = Role::kTool,
-                        .content = output ? read_content(*output, Role::kTool) : "",
+                        .content = output ? read_content(*output, Role::kTool, conversation) : "",
                         .call_id = field<std::string>(item, "call_id").value_or("")});
   } else if (type != "web_search_call") {
     fail("'input' has an item of type '{}', which Gallop cannot read", type);
@@ -96,7 +97,7 @@ Conversation read_responses(const Json& body, const ServedModel& model) {
   if (const Json* input = find_field(body, "input"); input && input->is_string()) {
     chat.messages.push_back({Role::kUser, input->get<std::string>()});
   } else {
-    for (const Json& item : objects_field(body, "input")) read_input_item(item, chat.messages);
+    for (const Json& item : objects_field(body, "input")) read_input_item(item, conversation);
   }
   if (chat.messages.empty()) chat.messages.push_back({Role::kUser});  // Codex probes a server so.
   for_each_client_tool(body, [&](const std::string& name, const ClientTool& tool, const Json& json) {

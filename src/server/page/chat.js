@@ -1,6 +1,7 @@
 // The conversation, and the colouring of each token by the source that drafted it.
 
 import { streamChat } from "./api.js";
+import { hasAttachments, takeAttachments, thumbnail } from "./attachments.js";
 import { byId, count, element, percent } from "./dom.js";
 import { renderMarkdown } from "./markdown.js";
 import { requestFields, systemPrompt } from "./settings.js";
@@ -116,13 +117,22 @@ async function answer() {
   setRunning(null);
 }
 
+function userTurn(text, images) {
+  const parts = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+  const pictures = images.length > 0 ? [element("div", { class: "pictures" }, images.map(thumbnail))] : [];
+  return {
+    message: { role: "user", content: images.length > 0 ? [...parts, { type: "text", text }] : text },
+    node: element("article", { class: "user", "aria-label": "You" }, pictures, text),
+  };
+}
+
 function send() {
-  const content = byId("message").value;
-  if (running || !content.trim()) return;
+  const text = byId("message").value;
+  if (running || !(text.trim() || hasAttachments())) return;
   byId("message").value = "";
   // An exchange that got no answer would only mislead the model, or overflow again.
   if (turns.at(-1)?.message.content === "") turns.splice(-2);
-  addTurn({ message: { role: "user", content }, node: element("article", { class: "user", "aria-label": "You" }, content) });
+  addTurn(userTurn(text, takeAttachments()));
   answer();
 }
 
@@ -145,6 +155,7 @@ export function setUpChat() {
   byId("clear").onclick = () => {
     running?.abort();
     turns.length = 0;
+    takeAttachments();
     for (const id of ["turns", "pace"]) byId(id).replaceChildren();
     setRunning(running);
     byId("message").focus();

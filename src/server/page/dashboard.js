@@ -1,4 +1,4 @@
-// The server's view: what /metrics and /slots say, over all clients.
+// The server's view: what /metrics, /slots and /props say, over all clients.
 
 import { getJson, getMetrics } from "./api.js";
 import { byId, count, element, percent, svg } from "./dom.js";
@@ -6,6 +6,7 @@ import { byId, count, element, percent, svg } from "./dom.js";
 const MAX_SAMPLES = 120;
 const MAX_POSITIONS = 8;
 const samples = []; // Of the replies that ended between two looks: their `speed`, and what `plain` decoding would give.
+let memory = [];
 let earlier = { tokens_predicted_seconds_total: 0, plain_seconds_total: 0, tokens: 0 };
 
 const card = (title, ...content) => element("section", {}, element("h2", {}, title), ...content);
@@ -47,6 +48,16 @@ function speedChart() {
   return [svg("svg", box, line("plain"), line("speed")), note(caption)];
 }
 
+function costCurve(seconds = new Map()) {
+  const [plain, dearest] = [seconds.get("1"), Math.max(...seconds.values())];
+  const rows = [...seconds].map(([tokens, cost]) => ({
+    label: tokens === "1" ? "1 token" : `${tokens} tokens`,
+    share: cost / dearest,
+    text: `${(1000 * cost).toFixed(1)} ms · ${(cost / plain).toFixed(2)}×`,
+  }));
+  return [bars(rows), note("As measured lately. The flatter it is, the more drafts are worth checking.")];
+}
+
 function figures(m) {
   const figure = (value, meaning) => element("div", {}, element("b", {}, value), meaning);
   const cached = m.prompt_tokens_cached_total;
@@ -76,6 +87,7 @@ function metricCards(m) {
     card("Speed", speedChart()),
     card("Drafts accepted, by source", bars(sources)),
     card("Drafts accepted, by position", bars(positions)),
+    card("Cost of a pass", costCurve(m.pass_seconds)),
   ];
 }
 
@@ -88,10 +100,22 @@ function slotCard(slots) {
   return card("Slots", bars(slots.map(row)));
 }
 
+function memoryCard({ device, total, parts }) {
+  const size = (bytes) => (bytes < 2 ** 30 ? `${count(bytes / 2 ** 20)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`);
+  const used = Object.entries(parts).filter(([, bytes]) => bytes > 0);
+  const sum = used.reduce((all, [, bytes]) => all + bytes, 0);
+  const rows = used.map(([label, bytes]) => ({ label, share: bytes / total, text: size(bytes) }));
+  return card(`Memory: ${device}`, bars(rows), note(`At most ${size(sum)} of ${size(total)}, when the context and the cache are full.`));
+}
+
+export function showMemory(devices) {
+  memory = devices.map(memoryCard);
+}
+
 export async function refreshDashboard() {
   const parts = await Promise.all([
     getMetrics().then(metricCards, (error) => card("Speed and drafts", note(error.message))),
     getJson("slots").then(slotCard, (error) => card("Slots", note(error.message))),
   ]);
-  byId("server-view").replaceChildren(...parts.flat());
+  byId("server-view").replaceChildren(...parts.flat(), ...memory);
 }

@@ -1,6 +1,7 @@
 import { getJson } from "./api.js";
+import { allowAttachments, setUpAttachments } from "./attachments.js";
 import { setUpChat } from "./chat.js";
-import { refreshDashboard } from "./dashboard.js";
+import { refreshDashboard, showMemory } from "./dashboard.js";
 import { byId } from "./dom.js";
 import { apiKey, setUpSettings, showDefaults } from "./settings.js";
 
@@ -18,6 +19,8 @@ async function connect() {
     const props = await getJson("props");
     byId("model").textContent = props.model_alias;
     showDefaults(props.default_generation_settings.params);
+    allowAttachments(props.modalities.vision);
+    showMemory(props.memory);
     setStatus("");
   } catch (error) {
     const needsKey = error.status === 401 && !apiKey();
@@ -45,6 +48,7 @@ async function poll() {
 
 setUpSettings(connect);
 setUpChat();
+setUpAttachments();
 window.onhashchange = showView;
 showView();
 setTimeout(poll, POLL_MS);

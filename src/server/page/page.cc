@@ -12,7 +12,8 @@ namespace gallop {
 namespace {
 
 // Should a reply ever become markup, it can still run nothing and reach nobody.
-constexpr auto kPolicy = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+constexpr auto kPolicy =
+    "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 constexpr unsigned char kIndex[] = {
 #embed "index.html"
@@ -28,6 +29,9 @@ constexpr unsigned char kMain[] = {
 };
 constexpr unsigned char kApi[] = {
 #embed "api.js"
+};
+constexpr unsigned char kAttachments[] = {
+#embed "attachments.js"
 };
 constexpr unsigned char kChat[] = {
 #embed "chat.js"
@@ -57,6 +61,7 @@ constexpr auto kFiles = std::to_array<PageFile>({
     {"/page/icon.svg", "image/svg+xml", kIcon},
     {"/page/main.js", "text/javascript", kMain},
     {"/page/api.js", "text/javascript", kApi},
+    {"/page/attachments.js", "text/javascript", kAttachments},
     {"/page/chat.js", "text/javascript", kChat},
     {"/page/dashboard.js", "text/javascript", kDashboard},
     {"/page/dom.js", "text/javascript", kDom},

@@ -16,6 +16,7 @@ namespace gallop::hub {
 namespace {
 
 constexpr std::string_view kUsualQuant = "Q4_K_M";
+constexpr const char* kProjectorMark = "mmproj";
 constexpr std::array kDrafterMarks{"mtp-", "dspark-", "dflash-", "eagle3-"};  // In the order of Companion.
 
 bool is_first_gguf(std::string_view path) {
@@ -32,7 +33,7 @@ bool is_marked(const std::string& path, std::string_view mark) {
 
 bool is_model(const std::string& path) {
   const auto has = [&](const char* mark) { return is_marked(path, mark); };
-  return is_first_gguf(path) && !has("mmproj") && !has("imatrix") && std::ranges::none_of(kDrafterMarks, has);
+  return is_first_gguf(path) && !has(kProjectorMark) && !has("imatrix") && std::ranges::none_of(kDrafterMarks, has);
 }
 
 std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/') + 1); }
@@ -60,20 +61,33 @@ Quant quant_of(std::string_view path) {
 
 // `distance` is that of a file's folder, or nothing if the file is out of reach.
 template <class Distance>
-std::optional<std::string> nearest_drafter(const std::set<std::string>& paths, std::span<const Companion> kinds,
-                                           const Quant& wanted, const Distance& distance) {
+std::optional<std::string> nearest_file(const std::set<std::string>& paths, const char* mark, const Quant& wanted,
+                                        const Distance& distance) {
   const auto rank = [&](const std::string& path) {
     const Quant quant = quant_of(path);
     return std::tuple(distance(path), quant.name != wanted.name, std::abs(quant.bits - wanted.bits));
   };
+  auto files = paths | std::views::filter([&](const std::string& path) {
+                 return is_first_gguf(path) && is_marked(path, mark) && distance(path);
+               });
+  return files.empty() ? std::nullopt : std::optional(std::ranges::min(files, {}, rank));
+}
+
+template <class Distance>
+std::optional<std::string> nearest_drafter(const std::set<std::string>& paths, std::span<const Companion> kinds,
+                                           const Quant& wanted, const Distance& distance) {
   for (const Companion kind : kinds) {
-    auto files =
-        paths | std::views::filter([&](const std::string& path) {
-          return is_first_gguf(path) && is_marked(path, kDrafterMarks.at(std::to_underlying(kind))) && distance(path);
-        });
-    if (!files.empty()) return std::ranges::min(files, {}, rank);
+    if (auto found = nearest_file(paths, kDrafterMarks.at(std::to_underlying(kind)), wanted, distance)) return found;
   }
   return std::nullopt;
+}
+
+// Only the model's own folder and those above it are within reach.
+auto distance_from(const std::string& model) {
+  return [&model](std::string_view path) {
+    const std::string_view folder = folder_of(path);
+    return model.starts_with(folder) ? std::optional(model.size() - folder.size()) : std::nullopt;
+  };
 }
 
 // The quant must stand alone: F16 is not in BF16, nor Q4_K in Q4_K_M.
@@ -106,10 +120,11 @@ std::string choose_model(const std::vector<std::string>& models, std::string_vie
 
 std::optional<std::string> choose_companion(const std::set<std::string>& paths, std::span<const Companion> kinds,
                                             const std::string& model) {
-  return nearest_drafter(paths, kinds, quant_of(model), [&](std::string_view path) {
-    const std::string_view folder = folder_of(path);
-    return model.starts_with(folder) ? std::optional(model.size() - folder.size()) : std::nullopt;
-  });
+  return nearest_drafter(paths, kinds, quant_of(model), distance_from(model));
+}
+
+std::optional<std::string> choose_projector(const std::set<std::string>& paths, const std::string& model) {
+  return nearest_file(paths, kProjectorMark, quant_of(model), distance_from(model));
 }
 
 std::optional<std::string> choose_drafter(const std::set<std::string>& paths, std::span<const Companion> kinds,

@@ -23,7 +23,10 @@ std::string choose_model(const std::vector<std::string>& models, std::string_vie
 std::optional<std::string> choose_companion(const std::set<std::string>& paths, std::span<const Companion> kinds,
                                             const std::string& model);
 
-// The same with no model in mind: from any folder, and nearest to `quant`, or to Q4_K_M if that is empty.
+// A projector for images, likewise.
+std::optional<std::string> choose_projector(const std::set<std::string>& paths, const std::string& model);
+
+// A drafter with no model in mind: from any folder, and nearest to `quant`, or to Q4_K_M if that is empty.
 std::optional<std::string> choose_drafter(const std::set<std::string>& paths, std::span<const Companion> kinds,
                                           std::string_view quant);
 

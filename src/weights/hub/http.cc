@@ -104,7 +104,7 @@ class Transfer {
     if (const std::string reason = header("X-Error-Message"); !reason.empty()) message += std::format(" ({})", reason);
     if (code == 408 || code == 429 || code >= 500) throw TransientError(message, pause_asked_for());
     if (header("X-Error-Code") == "GatedRepo") fail("{}: {}", message, kGatedAdvice);
-    if (code == 401 || code == 403 || code == 404) {
+    if (request_.is_to_hub && (code == 401 || code == 403 || code == 404)) {
       fail("{}: check the name, and {}", message,
            request_.token.empty() ? "for a private or gated repository set HF_TOKEN"
                                   : "that your token is valid and may read it");

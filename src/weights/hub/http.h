@@ -37,6 +37,7 @@ struct HttpRequest {
   // Gets the body piece by piece. If the server ignores ranges, that still starts at `offset`, but goes on past
   // `length`. May throw.
   std::function<void(std::span<const std::byte>)> receive;
+  bool is_to_hub = true;  // A refusal then comes with advice on tokens.
 };
 
 // Returns the reply's Link header, if any. Throws unless the status is a success.
