@@ -161,7 +161,9 @@ class TestFolder:
 
         endless = json.dumps({"prompt": "a", "ignore_eos": True, "id_slot": 3, "stream": True}).encode()
         with serve(*HYBRID, "-c", 100_000, "--cache-dir", folder) as server, ThreadPoolExecutor(1) as pool:
-            with LOCAL.open(server.url + "/completion", endless, PATIENCE), stalled(files_in(folder)) as is_reading:
+            stream = LOCAL.open(server.url + "/completion", endless, PATIENCE)
+            with stream, stalled(files_in(folder)) as is_reading:
+                next(line for line in stream if line.startswith(b"data: "))
                 reply = pool.submit(complete, server, self.PROMPT)
                 wait_until(is_reading)
                 before = written()
