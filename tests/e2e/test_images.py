@@ -13,9 +13,9 @@ import drafter_files
 import numpy as np
 import pytest
 import vision_files
-from conftest import DEVICE_TOLERANCE, LOCAL, PATIENCE, ROOT
+from conftest import LOCAL, PATIENCE, ROOT
 from test_logits import rewrite
-from vision_files import DEVICE, data_url, encoded, picture
+from vision_files import data_url, encoded, picture
 
 CHAT = "/v1/chat/completions"
 WIDE, TALL = picture(9 * 32, 4 * 32), picture(3 * 32, 7 * 32, seed=1)
@@ -60,8 +60,7 @@ def refusal(server, *items):
     return reply.status, reply.json.get("error", {}).get("message")
 
 
-@pytest.mark.devices
-@pytest.mark.parametrize("device", ["none", DEVICE])
+@pytest.mark.parametrize("device", ["none", "CPU"])
 def test_replies_have_the_chances_of_transformers(serve_vision, device):
     messages = [user("Compare", WIDE, " with ", TALL, TALL, "these."), {"role": "assistant", "content": "No."}]
     messages.append(user(large := picture(20 * 32, 15 * 32, seed=2), "And this?"))  # It takes more than one pass.
@@ -72,7 +71,7 @@ def test_replies_have_the_chances_of_transformers(serve_vision, device):
     length, wanted = vision_files.reference_chances(messages, [WIDE, TALL, TALL, large], list(tokens))
     assert answer["usage"]["prompt_tokens"] == length
     error = np.abs(wanted[range(len(tokens)), tokens] - found).max()
-    assert error < (1e-3 if device == "none" else 2e-2 + DEVICE_TOLERANCE)  # A position that is off by one gives 0.05.
+    assert error < (1e-3 if device == "none" else 2e-2)  # A position that is off by one gives 0.05.
 
 
 def test_every_api_reads_images_from_the_user_and_from_tools(sighted):

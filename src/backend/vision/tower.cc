@@ -11,7 +11,10 @@ Encoding::Encoding(const Tower& tower, int rows, int slice_tokens)
       result_(size_t{1} * rows / tower.rows_per_token() * tower.token_width()) {}
 
 bool Encoding::advance() {
-  const int count = std::min(slice_rows_, rows_ - next_row_);
+  // On lavapipe, ggml's product spoils the last rows of a count above 64 that is not round. So odd rows go alone.
+  const int round = 16 * tower_.rows_per_token();
+  int count = std::min(slice_rows_, rows_ - next_row_);
+  if (count > round) count -= count % round;
   const size_t token = next_row_ / tower_.rows_per_token();
   run(tower_.ops[next_op_], next_row_, count, &result_[token * tower_.token_width()]);
   next_row_ = (next_row_ + count) % rows_;
