@@ -233,7 +233,8 @@ Flags speculation_flags(ServeOptions& o) {
   };
 }
 
-Flags logging_flags(log::Style& style) {
+Flags logging_flags(ServeOptions& options) {
+  log::Style& style = options.log_style;
   const auto restyle = [&style](auto change) {
     return [&style, change](FlagValue value) {
       change(value);
@@ -241,8 +242,12 @@ Flags logging_flags(log::Style& style) {
     };
   };
   Flags flags = {
-      {"-v --verbose --log-verbose", "", "", "Log more, such as each refused request",
-       [](FlagValue) { log::set_level(log::Level::kDebug); }},
+      {"-v --verbose --log-verbose", "", "",
+       "Log more, such as each refused request, and add __verbose to OpenAI's replies",
+       [&](FlagValue) {
+         log::set_level(log::Level::kDebug);
+         options.model.defaults.verbose = true;
+       }},
       {"-lv --verbosity --log-verbosity", "N", "LLAMA_ARG_LOG_VERBOSITY",
        "How much to log: 1 is errors, 2 warnings too, 3 information too, and 5 everything (3)",
        [](FlagValue v) {
@@ -301,7 +306,7 @@ Flags serve_flags(ServeOptions& options) {
   add("Sampling", sampling_flags(options));
   add("Chat", chat_flags(options.model));
   add("Reasoning", reasoning_flags(options.model.defaults.reasoning));
-  add("Logging", logging_flags(options.log_style));
+  add("Logging", logging_flags(options));
   add("Accepted, with no effect", ignored_flags());
   add("Refused", refused_flags());
   return all;

@@ -41,10 +41,13 @@ std::string parse_prefix(FlagValue path) {
   return prefix;
 }
 
-void add_origins(std::vector<std::string>& origins, FlagValue list) {
+void add_origins(CorsOptions& cors, FlagValue list) {
   for (const std::string& origin : split(list, ',')) {
-    // In llama-server this word allows the server's own page alone, which is our default.
-    if (origin != "localhost") origins.push_back(parse_origin(origin));
+    if (origin == "localhost") {
+      cors.local_names_only = true;
+    } else {
+      cors.origins.push_back(parse_origin(origin));
+    }
   }
 }
 
@@ -62,8 +65,9 @@ Flags server_flags(ServeOptions& o) {
        store(o.http.reuse_port)},
       {"--api-prefix", "PATH", "LLAMA_ARG_API_PREFIX", "Serve everything below this path",
        [&](FlagValue v) { o.gate.prefix = parse_prefix(v); }},
-      {"-a --alias", "NAME,...", "LLAMA_ARG_ALIAS", "What the API calls the model (its file or repository)",
-       [&](FlagValue v) { o.model.names = split(v, ','); }},
+      {"-a --alias", "NAME,...", "LLAMA_ARG_ALIAS",
+       "What the API calls the model; replies use the alphabetically first (its file or repository)",
+       [&](FlagValue v) { std::ranges::sort(o.model.names = split(v, ',')); }},
       {"--tags", "TAG,...", "LLAMA_ARG_TAGS", "Labels for the list of models",
        [&](FlagValue v) { o.model.tags = split(v, ','); }},
       {"-to --timeout", "SECONDS", "LLAMA_ARG_TIMEOUT",
@@ -104,7 +108,7 @@ Flags access_flags(ServeOptions& o) {
       {"--ssl-key-file", "PATH", "LLAMA_ARG_SSL_KEY_FILE", "Its private key", store(o.http.tls_key)},
       {"--cors-origins", "ORIGIN,...", "LLAMA_ARG_CORS_ORIGINS",
        "Web pages that may use the server besides its own, or * for all; adds up",
-       [&](FlagValue v) { add_origins(cors.origins, v); }},
+       [&](FlagValue v) { add_origins(cors, v); }},
       {"--cors-methods", "LIST", "LLAMA_ARG_CORS_METHODS",
        std::format("The methods that they may use ({})", cors.methods), store(cors.methods)},
       {"--cors-headers", "LIST", "LLAMA_ARG_CORS_HEADERS",

@@ -20,6 +20,11 @@ constexpr auto kBuiltinTemplates = std::to_array<BuiltinTemplate>({
     {"chatml",
      "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content or '' }}<|im_end|>\n{% endfor %}"
      "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"},
+    {"command-r",
+     "{% for message in messages %}<|START_OF_TURN_TOKEN|>"
+     "{{ {'system': '<|SYSTEM_TOKEN|>', 'user': '<|USER_TOKEN|>'}.get(message.role, '<|CHATBOT_TOKEN|>') }}"
+     "{{ message.content | trim }}<|END_OF_TURN_TOKEN|>{% endfor %}"
+     "{% if add_generation_prompt %}<|START_OF_TURN_TOKEN|><|CHATBOT_TOKEN|>{% endif %}"},
     {"llama3",
      "{% for message in messages %}<|start_header_id|>{{ message.role }}<|end_header_id|>\n\n"
      "{{ message.content | trim }}<|eot_id|>{% endfor %}"

@@ -7,6 +7,7 @@ void Channel::send(const Update& update) {
     const std::lock_guard lock(mutex_);
     waiting_.append(update);
     has_news_ = true;
+    ended_ = update.ending.has_value();
   }
   sent_.notify_one();
 }

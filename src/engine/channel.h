@@ -19,6 +19,9 @@ class Channel {
   void fail(std::string cause);
   std::optional<Update> receive(std::chrono::milliseconds timeout);
 
+  // Whether the last update has been sent.
+  bool ended() const { return ended_; }
+
   void cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
   void ask_to_end_thought() { ends_thought_ = true; }
@@ -30,6 +33,7 @@ class Channel {
   std::condition_variable sent_;
   Update waiting_;
   bool has_news_ = false;
+  std::atomic<bool> ended_ = false;
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> ends_thought_ = false;
 };

@@ -13,6 +13,8 @@ int shared_prefix(const Slot& slot, const Job& job) {
   return job.owner() == slot.owner ? common_prefix(slot.cached, job.reusable().text) : 0;
 }
 
+bool is_replying_on(const std::shared_ptr<const Channel>& channel) { return channel && !channel->ended(); }
+
 void abandon(Job& job, std::string reason) {
   job.end(StopReason::kFailure, std::move(reason));
   job.publish();
@@ -21,7 +23,12 @@ void abandon(Job& job, std::string reason) {
 }  // namespace
 
 Scheduler::Scheduler(Decoder& decoder, Keeper& keeper, int slots, int context_size)
-    : decoder_(decoder), keeper_(keeper), context_size_(context_size), slots_(slots), statuses_(slots) {
+    : decoder_(decoder),
+      keeper_(keeper),
+      context_size_(context_size),
+      slots_(slots),
+      statuses_(slots),
+      channels_(slots) {
   for (int sequence = 0; sequence < slots; ++sequence) slots_[sequence].sequence = sequence;
   note_activity(0);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
@@ -117,27 +124,29 @@ void Scheduler::run_errands() {
 Activity Scheduler::activity() const {
   const std::lock_guard lock(mutex_);
   Activity now = activity_;
+  now.running = static_cast<int>(std::ranges::count_if(channels_, is_replying_on));
   now.waiting += static_cast<int>(arrivals_.size());
   return now;
 }
 
 std::vector<SlotStatus> Scheduler::slots() const {
   const std::lock_guard lock(mutex_);
-  return statuses_;
+  std::vector<SlotStatus> now = statuses_;
+  for (const auto [status, channel] : std::views::zip(now, channels_)) status.busy = is_replying_on(channel);
+  return now;
 }
 
 void Scheduler::note_activity(int passes) {
   const std::lock_guard lock(mutex_);
-  activity_.running = static_cast<int>(active_.size());
   activity_.waiting = static_cast<int>(waiting_.size());
   activity_.passes += passes;
   std::ranges::transform(kShownWidths, activity_.pass_ms.begin(), [&](int rows) { return decoder_.pass_ms(rows); });
   activity_.busy_slots += passes * std::ssize(active_);
-  for (const auto [slot, status] : std::views::zip(slots_, statuses_)) {
+  for (const auto [slot, status, channel] : std::views::zip(slots_, statuses_, channels_)) {
     if (status.owner != slot.owner) status = {.owner = slot.owner};
-    status.busy = slot.job != nullptr;
+    channel = slot.job ? slot.job->channel() : nullptr;
     status.tokens = static_cast<int>(slot.cached.size());
-    if (!status.busy) continue;
+    if (!slot.job) continue;
     status.reply_tokens = slot.job->stats().reply_tokens;
     if (std::exchange(status.task, slot.started) == slot.started) continue;
     status.max_tokens = slot.job->max_tokens();

@@ -65,6 +65,8 @@ class Scheduler {
   std::deque<Errand> errands_;
   Activity activity_;
   std::vector<SlotStatus> statuses_;
+  // Of each slot's job. A client may hear that its reply has ended before `activity_` and `statuses_` do.
+  std::vector<std::shared_ptr<const Channel>> channels_;
   std::jthread thread_;  // As it stops, it ends unfinished jobs with StopReason::kFailure.
 };
 

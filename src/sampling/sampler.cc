@@ -40,23 +40,6 @@ std::map<Token, float> bias_against_ending(const Tokenizer& tokenizer, float amo
   return bias;
 }
 
-std::map<Token, float> effective_bias(const SamplingParams& params, const Tokenizer& tokenizer, bool has_grammar) {
-  std::map<Token, float> bias = params.logit_bias;
-  for (const Token token : std::views::keys(bias)) {
-    if (token < 0 || token >= tokenizer.size()) {
-      fail("logit_bias names token {}, but the vocabulary has {} tokens", token, tokenizer.size());
-    }
-  }
-  if (params.ignore_eos) {
-    // A grammar may leave nothing else to say.
-    for (const auto& [token, amount] : bias_against_ending(tokenizer, has_grammar ? kLastResort : kBanned)) {
-      bias[token] = std::min(bias[token], amount);
-    }
-  }
-  if (std::ranges::count(std::views::values(bias), kBanned) == tokenizer.size()) fail("logit_bias bans every token");
-  return bias;
-}
-
 Token noisy_argmax(std::span<const Candidate> candidates, uint64_t seed, int index) {
   if (candidates.size() == 1) return candidates.front().token;
   Candidate best{kNoToken, kBanned};
@@ -78,6 +61,23 @@ TokenChances chances_among(std::span<const float> logits, Token chosen, int coun
 }
 
 }  // namespace
+
+std::map<Token, float> effective_bias(const SamplingParams& params, const Tokenizer& tokenizer, bool has_grammar) {
+  std::map<Token, float> bias = params.logit_bias;
+  for (const Token token : std::views::keys(bias)) {
+    if (token < 0 || token >= tokenizer.size()) {
+      fail("logit_bias names token {}, but the vocabulary has {} tokens", token, tokenizer.size());
+    }
+  }
+  if (params.ignore_eos) {
+    // A grammar may leave nothing else to say.
+    for (const auto& [token, amount] : bias_against_ending(tokenizer, has_grammar ? kLastResort : kBanned)) {
+      bias[token] = std::min(bias[token], amount);
+    }
+  }
+  if (std::ranges::count(std::views::values(bias), kBanned) == tokenizer.size()) fail("logit_bias bans every token");
+  return bias;
+}
 
 Sampler::Sampler(SamplingParams params, const Tokenizer& tokenizer, std::span<const Token> prompt, Guidance guidance)
     : params_(std::move(params)),

@@ -65,8 +65,8 @@ class Sampler {
   SamplingParams params_;
   const Tokenizer& tokenizer_;
   size_t vocabulary_size_;
-  std::vector<Stage> chain_;     // The stages that can change the outcome.
-  std::map<Token, float> bias_;  // With the bans that `ignore_eos` asks for.
+  std::vector<Stage> chain_;  // The stages that can change the outcome.
+  std::map<Token, float> bias_;
   std::optional<Penalties> penalties_;
   std::optional<Dry> dry_;
   std::optional<Mirostat> mirostat_;
@@ -75,6 +75,9 @@ class Sampler {
   CandidateSet candidates_;
   int index_ = 0;
 };
+
+// `logit_bias`, with what `ignore_eos` adds. Throws an Error for a token outside the vocabulary, or if all are banned.
+std::map<Token, float> effective_bias(const SamplingParams& params, const Tokenizer& tokenizer, bool has_grammar);
 
 // Lets a drafter guess as the sampler will choose at `reply_index`. Takes its best candidates in falling order, applies
 // the filters that need neither history nor the whole vocabulary, and adds the sampler's own noise. Leaves the scores

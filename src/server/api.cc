@@ -13,45 +13,21 @@
 namespace gallop {
 namespace {
 
-struct MetricsPage {};
-
-struct Absent {
-  std::string_view feature;
-};
-
-struct Route {
-  std::string_view method;
-  std::string_view path;  // One that ends in a slash takes anything after it.
-  std::variant<Query, Dialect, MetricsPage, Absent> handler;
-};
-
 constexpr Absent kEmbeddings{"embeddings"}, kReranking{"reranking"}, kLora{"LoRA adapters"}, kRouter{"router mode"},
     kAudio{"audio"};
 
-// Each is served with and without a leading /v1. The first that fits is taken.
+// The first that fits is taken.
 constexpr auto kRoutes = std::to_array<Route>({
-    {"POST", "/chat/completions", openai_chat},
-    {"POST", "/responses", openai_responses},
-    {"POST", "/messages", anthropic_messages},
-    {"POST", "/v1/completions", openai_completion},
-    {"POST", "/completions", native_completion},
-    {"POST", "/completion", native_completion},
-    {"POST", "/infill", native_infill},
-
-    {"POST", "/chat/completions/input_tokens", queries::chat_tokens},
-    {"POST", "/responses/input_tokens", queries::responses_tokens},
-    {"POST", "/messages/count_tokens", queries::messages_tokens},
     {"POST", "/chat/completions/control", queries::control},
-    {"POST", "/apply-template", queries::apply_template},
     {"POST", "/tokenize", queries::tokenize},
     {"POST", "/detokenize", queries::detokenize},
     {"GET", "/health", queries::health},
     {"GET", "/props", queries::props},
     {"GET", "/slots", queries::slots},
     {"POST", "/slots/", queries::slot_action},
-    {"GET", "/metrics", MetricsPage()},
+    {"GET", "/metrics", queries::metrics},
     {"GET", "/models", queries::models},
-    {"GET", "/models/sse", kRouter},
+    {"GET", "/models/sse", queries::model_events},
     {"GET", "/models/", queries::model_card},
 
     {"POST", "/models", kRouter},
@@ -67,14 +43,17 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/props", Absent{"changing its properties while it runs"}},
 });
 
-std::string_view without_version(std::string_view path) { return path.starts_with("/v1/") ? path.substr(3) : path; }
-
 const Route& find_route(const HttpRequest& request) {
-  for (const Route& route : kRoutes) {
-    const auto fits = [&](std::string_view path) {
-      return route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path;
-    };
-    if (request.method == route.method && (fits(request.path) || fits(without_version(request.path)))) return route;
+  static const std::vector<Route> routes = [] {
+    std::vector<Route> all(kRoutes.begin(), kRoutes.end());
+    for (const Dialect& dialect : kDialects) all.append_range(dialect.routes);
+    return all;
+  }();
+  for (const std::string_view path : {request.path, without_version(request.path)}) {
+    for (const Route& route : routes) {
+      const bool fits = route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path;
+      if (fits && request.method == route.method) return route;
+    }
   }
   throw ApiError(404, std::format("there is no endpoint {} {}", request.method, request.path));
 }
@@ -116,15 +95,14 @@ HttpReply Api::route(const HttpRequest& request) {
   const auto& handler = find_route(request).handler;
   if (const auto* absent = std::get_if<Absent>(&handler)) not_supported(absent->feature);
   if (!open_) throw ApiError(503, "Loading model");
-  if (const auto* query = std::get_if<Query>(&handler)) {
-    return {.body = to_text((*query)({body_of(request, /*may_be_empty=*/true), request, *model_, traffic_}))};
-  }
-  if (const auto* dialect = std::get_if<Dialect>(&handler)) {
-    Submission submission = (*dialect)(body_of(request, /*may_be_empty=*/false), *model_);
+  if (const auto* generator = std::get_if<Generator>(&handler)) {
+    Submission submission = (*generator)(body_of(request, /*may_be_empty=*/false), *model_);
     return relay(std::move(submission), request, model_->engine, traffic_);
   }
-  if (!model_->options.endpoints.metrics) throw ApiError(501, "/metrics is off; start the server with --metrics");
-  return {.body = traffic_.metrics().text(model_->engine.activity()), .content_type = "text/plain; version=0.0.4"};
+  const Json body = body_of(request, /*may_be_empty=*/true);
+  const QueryInput input{body, request, *model_, traffic_};
+  if (const auto* query = std::get_if<Query>(&handler)) return {.body = to_text((*query)(input))};
+  return std::get<RawQuery>(handler)(input);
 }
 
 }  // namespace gallop

@@ -1,5 +1,8 @@
 #include "server/api_error.h"
 
+#include <algorithm>
+
+#include "server/dialects/dialects.h"
 #include "server/json_io.h"
 
 namespace gallop {
@@ -8,38 +11,30 @@ namespace {
 // A message may quote the request, which may be huge.
 constexpr size_t kMaxMessageBytes = 1000;
 
-std::string_view type_of(int status, ErrorShape shape) {
-  const bool anthropic = shape == ErrorShape::kAnthropic;
-  switch (status) {
+}  // namespace
+
+ApiError::ApiError(int status, const std::string& message)
+    : Error(message.substr(0, kMaxMessageBytes)), status_(status) {}
+
+std::string_view ApiError::type() const {
+  switch (status_) {
     case 401:
       return "authentication_error";
     case 403:
       return "permission_error";
     case 404:
       return "not_found_error";
-    case 413:
-      return anthropic ? "request_too_large" : "invalid_request_error";
     case 501:
-      return anthropic ? "invalid_request_error" : "not_supported_error";
+      return "not_supported_error";
     case 503:
-      return anthropic ? "overloaded_error" : "unavailable_error";
+      return "unavailable_error";
     default:
-      if (status < 500) return "invalid_request_error";
-      return anthropic ? "api_error" : "server_error";
+      return status_ < 500 ? "invalid_request_error" : "server_error";
   }
 }
 
-}  // namespace
-
-ApiError::ApiError(int status, const std::string& message)
-    : Error(message.substr(0, kMaxMessageBytes)), status_(status) {}
-
-HttpReply ApiError::reply(ErrorShape shape) const {
-  const std::string_view type = type_of(status_, shape);
-  const Json body = shape == ErrorShape::kAnthropic
-                        ? Json{{"type", "error"}, {"error", {{"type", type}, {"message", what()}}}}
-                        : Json{{"error", {{"code", status_}, {"message", what()}, {"type", type}}}};
-  HttpReply reply{status_, to_text(body)};
+HttpReply ApiError::reply() const {
+  HttpReply reply{status_, to_text({{"error", {{"code", status_}, {"message", what()}, {"type", type()}}}})};
   if (status_ == 503) reply.headers.emplace_back("Retry-After", "1");
   // OpenAI's and Anthropic's clients would otherwise retry any status from 500 up.
   if (status_ == 501) reply.headers.emplace_back("X-Should-Retry", "false");
@@ -47,9 +42,11 @@ HttpReply ApiError::reply(ErrorShape shape) const {
 }
 
 HttpReply ApiError::reply_at(std::string_view path) const {
-  // The path may still have its --api-prefix.
-  const bool anthropic = path.ends_with("/messages") || path.contains("/messages/");
-  return reply(anthropic ? ErrorShape::kAnthropic : ErrorShape::kOpenAi);
+  const auto covers = [&](const Route& route) { return without_version(path).starts_with(route.path); };
+  for (const Dialect& dialect : kDialects) {
+    if (dialect.word_error != nullptr && std::ranges::any_of(dialect.routes, covers)) return dialect.word_error(*this);
+  }
+  return reply();
 }
 
 void not_supported(std::string_view feature) {

@@ -8,19 +8,16 @@
 
 namespace gallop {
 
-enum class ErrorShape {
-  kOpenAi,     // {"error": {"code", "message", "type"}}
-  kAnthropic,  // {"type": "error", "error": {"type", "message"}}
-};
-
 // A refusal with its own HTTP status. Any other Error that a request causes is a 400.
 class ApiError : public Error {
  public:
   ApiError(int status, const std::string& message);
 
   int status() const { return status_; }
-  // Its body is also how a stream reports a failure.
-  HttpReply reply(ErrorShape shape = ErrorShape::kOpenAi) const;
+  // Such as "not_found_error".
+  std::string_view type() const;
+  // {"error": {"code", "message", "type"}}, which is also how a stream reports a failure.
+  HttpReply reply() const;
   // In the shape of the API that the path belongs to.
   HttpReply reply_at(std::string_view path) const;
 

@@ -11,7 +11,8 @@ namespace gallop {
 namespace {
 
 std::string heading(std::string_view name, std::string_view help) {
-  return std::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, name.ends_with("_total") ? "counter" : "gauge");
+  const bool only_rises = name.ends_with("_total") || name.ends_with("_max");
+  return std::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, only_rises ? "counter" : "gauge");
 }
 
 std::string single(std::string_view name, std::string_view help, double value) {

@@ -43,6 +43,7 @@ struct RequestDefaults {
   ReasoningDefaults reasoning;
   bool prefill_assistant = true;   // Continue a final message of the assistant.
   bool skip_chat_parsing = false;  // Leave the whole reply in `content`.
+  bool verbose = false;            // Add the native reply to OpenAI's.
   int sse_ping_interval = 10;      // The longest silence of a stream, in seconds; -1 is no limit.
 };
 

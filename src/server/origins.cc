@@ -61,13 +61,18 @@ std::optional<std::string> OriginPolicy::objection(const HttpRequest& request) c
   const std::string origin = lower_case(request.header("Origin"));
   if (lists(origin)) return std::nullopt;
 
+  std::string host = lower_case(request.header("Host"));
+  const auto is_known = [&] { return is_local_authority(host) || request.owner != 0 || lists("http://" + host); };
+  if (options_.local_names_only && !is_known() && !lists("https://" + host)) {
+    return std::format("--cors-origins localhost refuses requests for the name {}", host.substr(0, 200));
+  }
+
   // Browsers send this only to localhost and over HTTPS, where a name cannot be rebound, and proxies leave it alone.
   // "none" is the address bar, or an extension that the user allowed to come here.
   if (const std::string site = request.header("Sec-Fetch-Site"); !site.empty()) {
     return site == "same-origin" || site == "none" ? std::nullopt : std::optional(refusal_of(origin));
   }
 
-  std::string host = lower_case(request.header("Host"));
   if (!origin.empty()) {
     const std::string_view sender = authority_of(origin);
     if (sender.empty() || (sender != host && sender != lower_case(request.header("X-Forwarded-Host")))) {
@@ -76,8 +81,7 @@ std::optional<std::string> OriginPolicy::objection(const HttpRequest& request) c
     host = sender;
   }
   // What is left looks like our own page, as does a stranger's whose name was pointed here after it loaded.
-  const bool known = is_local_authority(host) || request.owner != 0 || lists("http://" + host);
-  return known || !comes_from_browser(request) ? std::nullopt : std::optional(refusal_of("http://" + host));
+  return is_known() || !comes_from_browser(request) ? std::nullopt : std::optional(refusal_of("http://" + host));
 }
 
 void OriginPolicy::add_headers(const HttpRequest& request, HttpReply& reply) const {

@@ -13,12 +13,13 @@ struct CorsOptions {
   std::string methods = "GET, POST, DELETE, OPTIONS";
   std::string headers = "*";
   bool credentials = true;
+  bool local_names_only = false;  // Even programs need a key to come by a public name.
 };
 
 // An origin as a browser would send it, or "*". Throws an Error if `text` is neither.
 std::string parse_origin(std::string_view text);
 
-// Which web pages may use the server: its own, and those that are listed. Other programs are never affected.
+// Which web pages may use the server: its own, and those that are listed. By default, other programs are not affected.
 class OriginPolicy {
  public:
   explicit OriginPolicy(CorsOptions options) : options_(std::move(options)) {}

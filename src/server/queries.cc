@@ -1,6 +1,5 @@
 #include "server/queries.h"
 
-#include "server/dialects/dialects.h"
 #include "server/json_io.h"
 #include "server/request_fields.h"
 
@@ -20,16 +19,6 @@ Json memory_json(const Engine& engine) {
     for (const auto& [name, bytes] : parts) entry["parts"][name] = bytes;
   }
   return devices;
-}
-
-Json count_tokens(const QueryInput& input, Conversation (*read)(const Json&, const ServedModel&)) {
-  const Conversation conversation = read(input.body, input.model);
-  return {{"input_tokens", conversation.attachments.expand(input.model.chat.encode(conversation.chat)).size()}};
-}
-
-Json with_object_name(Json count) {
-  count["object"] = "response.input_tokens";
-  return count;
 }
 
 }  // namespace
@@ -71,10 +60,17 @@ Json models(const QueryInput& input) {
   return {{"object", "list"}, {"data", Json::array({model_card(input)})}, {"models", Json::array({for_ollama})}};
 }
 
+// The status never changes, so the stream ends, and tells a browser to be in no hurry to ask again.
+HttpReply model_events(const QueryInput& input) {
+  const Json data = {{"status", "loaded"}, {"info", model_card(input)}};
+  const Json event = {{"model", input.model.name()}, {"event", "status_change"}, {"data", data}};
+  return {.stream = [text = data_event(to_text(event)) + "retry: 60000\n\n"](const Send& send) { send(text); }};
+}
+
 Json props(const QueryInput& input) {
   const ServedModel& model = input.model;
   const Tokenizer& tokenizer = model.tokenizer();
-  Json params = settings_json(read_request(Json::object(), model));
+  Json params = settings_json(read_request(Json::object(), model), tokenizer);
   params["seed"] = model.options.defaults.seed;
   return {{"default_generation_settings", {{"n_ctx", model.engine.info().context_size}, {"params", params}}},
           {"total_slots", model.options.slots},
@@ -91,6 +87,14 @@ Json props(const QueryInput& input) {
           {"eos_token", spelling(tokenizer, tokenizer.eos())},
           {"build_info", build_info()},
           {"is_sleeping", false}};
+}
+
+HttpReply metrics(const QueryInput& input) {
+  const ServedModel& model = input.model;
+  if (!model.options.endpoints.metrics) throw ApiError(501, "/metrics is off; start the server with --metrics");
+  return {.body = input.traffic.metrics().text(model.engine.activity()),
+          .content_type = "text/plain; version=0.0.4",
+          .headers = {{"Process-Start-Time-Unix", std::to_string(model.loaded_at)}}};
 }
 
 Json tokenize(const QueryInput& input) {
@@ -110,19 +114,6 @@ Json detokenize(const QueryInput& input) {
   const Tokenizer& tokenizer = input.model.tokenizer();
   return {{"content", tokenizer.decode(read_tokens(tokens, "tokens", tokenizer, {}))}};
 }
-
-Json apply_template(const QueryInput& input) {
-  const ChatRequest chat = read_chat(input.body, input.model).chat;
-  std::string prompt = input.model.chat.render(chat);
-  for (size_t from = 0; const auto mark = find_image_mark(prompt, from, chat.images); from = mark->begin) {
-    prompt.replace(mark->begin, mark->end - mark->begin, kMediaMarker);
-  }
-  return {{"prompt", prompt}};
-}
-
-Json chat_tokens(const QueryInput& input) { return with_object_name(count_tokens(input, read_chat)); }
-Json responses_tokens(const QueryInput& input) { return with_object_name(count_tokens(input, read_responses)); }
-Json messages_tokens(const QueryInput& input) { return count_tokens(input, read_messages); }
 
 Json control(const QueryInput& input) {
   const auto id = required<std::string>(input.body, "id");

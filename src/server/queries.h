@@ -1,40 +1,22 @@
 #pragma once
 
-#include "base/json.h"
-#include "server/http.h"
-#include "server/served_model.h"
-#include "server/traffic.h"
+#include "server/route.h"
 
-namespace gallop {
-
-struct QueryInput {
-  const Json& body;
-  const HttpRequest& http;
-  const ServedModel& model;
-  Traffic& traffic;
-};
-
-// An endpoint that answers without generating.
-using Query = Json (*)(const QueryInput& input);
-
-namespace queries {
+// The endpoints that belong to no dialect.
+namespace gallop::queries {
 
 Json health(const QueryInput& input);
 Json models(const QueryInput& input);
 Json model_card(const QueryInput& input);
+HttpReply model_events(const QueryInput& input);
 Json props(const QueryInput& input);
+HttpReply metrics(const QueryInput& input);
 
 Json tokenize(const QueryInput& input);
 Json detokenize(const QueryInput& input);
-Json apply_template(const QueryInput& input);
-// The length of the prompt, for the body of each chat API.
-Json chat_tokens(const QueryInput& input);
-Json responses_tokens(const QueryInput& input);
-Json messages_tokens(const QueryInput& input);
 
 Json control(const QueryInput& input);
 Json slots(const QueryInput& input);
 Json slot_action(const QueryInput& input);
 
-}  // namespace queries
-}  // namespace gallop
+}  // namespace gallop::queries

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "chat/grammar/reply_grammar.h"
+#include "chat/grammar/schema.h"
 #include "server/api_error.h"
 #include "server/json_io.h"
 
@@ -131,6 +132,16 @@ std::optional<int> read_slot(const Json& body, const ServedModel& model) {
   return slot >= 0 ? std::optional(slot) : std::nullopt;
 }
 
+// Loosening a misspelt type would leave the answer with no constraint at all.
+void check_schema_type(const Json& schema) {
+  const Json* const types = find_field(schema, "type");
+  if (types == nullptr) return;
+  for (const std::string& type : read_strings(*types, "json_schema.type")) {
+    if (!std::ranges::contains(ebnf::kTypes, type))
+      fail("the schema's type '{}' is not one of {}", type, join(ebnf::kTypes, ", "));
+  }
+}
+
 // OpenAI's chat API has the schema one level further down than the others.
 std::optional<Json> read_response_format(const Json& format) {
   const std::string type = field<std::string>(format, "type").value_or("text");
@@ -176,7 +187,7 @@ Constraint read_constraint(const Json& body, const ServedModel& model) {
   Constraint asked{read_response_format(object_field(body, "response_format")),
                    field<std::string>(body, "grammar").value_or("")};
   if (const Json* schema = find_field(body, "json_schema"); schema && !asked.schema) asked.schema.emplace(*schema);
-  if (asked.schema && !asked.schema->is_boolean()) as_object(*asked.schema, "json_schema");
+  if (asked.schema && !asked.schema->is_boolean()) check_schema_type(as_object(*asked.schema, "json_schema"));
   if (asked.schema && !asked.grammar.empty()) fail("give a 'grammar' or a JSON schema, not both");
   if (asked.schema || find_field(body, "grammar")) return asked;
   return {model.chat_defaults.response_schema, model.chat_defaults.grammar};
@@ -215,10 +226,16 @@ Json settings_json(const SamplingParams& params, std::optional<int> max_tokens) 
   return settings;
 }
 
-Json settings_json(const Request& request) {
+Json settings_json(const Request& request, const Tokenizer& tokenizer) {
   Json settings = settings_json(request.sampling, request.max_tokens);
   settings["stop"] = request.stop;
   settings["n_probs"] = request.chances ? request.chances->best : 0;
+  settings["adaptive_target"] = -1;  // Off. Clients read these two to fill their forms.
+  settings["adaptive_decay"] = 0.9;
+  Json& biases = settings["logit_bias"] = Json::array();
+  for (const auto& [token, bias] : effective_bias(request.sampling, tokenizer, request.guidance.grammar != nullptr)) {
+    biases.push_back({{"bias", bias}, {"token", token}});  // A ban is null.
+  }
   return settings;
 }
 
@@ -243,7 +260,13 @@ std::vector<Token> read_tokens(const Json& value, std::string_view name, const T
 
 std::vector<std::vector<Token>> read_prompts(const Json& body, const Tokenizer& tokenizer) {
   const Json& prompt = required_field(body, "prompt");
-  const auto read = [&](const Json& one) { return read_tokens(one, "prompt", tokenizer, {.add_special = true}); };
+  const auto read = [&](const Json& one) {
+    if (!one.is_object()) return read_tokens(one, "prompt", tokenizer, {.add_special = true});
+    if (const Json* images = find_field(one, "multimodal_data"); images && !images->empty()) {
+      not_supported("'multimodal_data' here");
+    }
+    return tokenizer.encode(required<std::string>(one, "prompt_string"), {.add_special = true});
+  };
   // An array with no token id in it is a list of prompts.
   if (!prompt.is_array() || prompt.empty() ||
       std::any_of(prompt.begin(), prompt.end(), std::mem_fn(&Json::is_number))) {

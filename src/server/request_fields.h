@@ -37,7 +37,7 @@ int read_choice_count(const Json& body);
 
 // Settings, as a request would spell them.
 Json settings_json(const SamplingParams& params, std::optional<int> max_tokens);
-Json settings_json(const Request& request);
+Json settings_json(const Request& request, const Tokenizer& tokenizer);
 
 // Reads text, or an array that mixes texts and token ids. `options.add_special` applies to a text that comes first.
 std::vector<Token> read_tokens(const Json& value, std::string_view name, const Tokenizer& tokenizer,

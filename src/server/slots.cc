@@ -21,8 +21,8 @@ Json slot_json(int id, const SlotStatus& slot, const QueryInput& input) {
                {"is_processing", slot.busy}};
   if (slot.task < 0 || slot.owner != input.http.owner) return json;
   const Json next = {{"has_next_token", slot.busy},
-                     {"n_remain", slot.max_tokens - slot.reply_tokens},
-                     {"n_decoded", slot.reply_tokens}};
+                     {"n_remain", slot.busy ? slot.max_tokens - slot.reply_tokens : -1},
+                     {"n_decoded", slot.busy ? slot.reply_tokens : 0}};
   json["id_task"] = slot.task;
   json["n_prompt_tokens"] = slot.tokens;
   json["params"] = settings_json(slot.sampling, slot.max_tokens);

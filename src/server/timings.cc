@@ -23,15 +23,17 @@ Json speculation_json(const Stats& stats) {
 
 Json timings_json(const Stats& stats) {
   const int timed_tokens = std::max(stats.reply_tokens - 1, 0);  // The first comes with the prompt.
+  const int read_tokens = stats.prompt_tokens - stats.unread_tokens;
+  const double prompt_ms = read_tokens > 0 ? stats.prompt_ms : 0;
   Json timings = {{"cache_n", stats.cached_tokens},
-                  {"prompt_n", stats.prompt_tokens},
-                  {"prompt_ms", rounded(stats.prompt_ms)},
-                  {"prompt_per_token_ms", rounded(ratio(stats.prompt_ms, stats.prompt_tokens))},
-                  {"prompt_per_second", rounded(ratio(1000.0 * stats.prompt_tokens, stats.prompt_ms))},
+                  {"prompt_n", read_tokens},
+                  {"prompt_ms", prompt_ms},
+                  {"prompt_per_token_ms", ratio(prompt_ms, read_tokens)},
+                  {"prompt_per_second", ratio(1000.0 * read_tokens, prompt_ms)},
                   {"predicted_n", stats.reply_tokens},
-                  {"predicted_ms", rounded(stats.reply_ms)},
-                  {"predicted_per_token_ms", rounded(ratio(stats.reply_ms, timed_tokens))},
-                  {"predicted_per_second", rounded(ratio(1000.0 * timed_tokens, stats.reply_ms))}};
+                  {"predicted_ms", stats.reply_ms},
+                  {"predicted_per_token_ms", ratio(stats.reply_ms, timed_tokens)},
+                  {"predicted_per_second", ratio(1000.0 * timed_tokens, stats.reply_ms)}};
   if (!stats.sources.empty()) {
     timings["draft_n"] = stats.drafted();
     timings["draft_n_accepted"] = stats.accepted();

@@ -4,6 +4,7 @@ import json
 import random
 import re
 import subprocess
+import time
 
 import pytest
 from test_templates import MODELS, PUBLISHED, reference
@@ -93,6 +94,7 @@ def make_chat(rng, name):
 
 def jinja(name, chat, *more, prompting=True):
     variables = {"messages": [*chat["messages"], *more], "tools": chat["tools"], "add_generation_prompt": prompting}
+    variables["date_string"] = time.strftime("%d %b %Y")
     return reference(TEMPLATES[name], variables | chat["variables"])
 
 

@@ -16,9 +16,6 @@ constexpr size_t kMaxListed = 4096;  // Values of an enum.
 constexpr size_t kMaxProperties = 512;
 constexpr size_t kMaxCount = 4096;
 
-constexpr std::array<std::string_view, 7> kTypes = {"object",  "array",   "string", "number",
-                                                    "integer", "boolean", "null"};
-
 struct Keyword {
   std::string_view name;
   std::string_view type;  // That it implies.

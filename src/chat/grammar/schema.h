@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@
 
 // Reads JSON Schemas. A keyword that is unknown, or whose value is of the wrong kind, is ignored.
 namespace gallop::ebnf {
+
+inline constexpr std::array<std::string_view, 7> kTypes = {"object",  "array",   "string", "number",
+                                                           "integer", "boolean", "null"};
 
 // A schema with no $ref, allOf, anyOf, oneOf or const at its top. Its "type", if any, is a list.
 using FlatSchema = Json;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "chat/jinja/value.h"
@@ -29,6 +30,9 @@ Builtin find_method(const Value& object, std::string_view name);
 
 // All but `namespace`, whose values the interpreter owns.
 std::span<const NamedBuiltin> global_functions();
+
+// The time here and now, in a format of strftime's.
+std::string local_time(const std::string& format);
 
 // Python's dict().
 Dict make_dict(const Arguments& arguments);

@@ -11,6 +11,7 @@ namespace gallop::jinja {
 
 namespace {
 
+constexpr size_t kLongestTime = 1024;
 // The limit of Jinja's sandbox.
 constexpr size_t kMaxRange = 100'000;
 
@@ -36,13 +37,8 @@ Value range(const Value& /*self*/, const Arguments& arguments) {
 
 Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
   const Value format = arguments.require(0, "format");
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  std::array<char, 1024> buffer{};
-  Budget::spend(buffer.size() + format.text().size());
-  const size_t size = std::strftime(buffer.data(), buffer.size(), std::string(format.text().view()).c_str(), &local);
-  return Text({buffer.data(), size}, !format.text().quoted().empty());
+  Budget::spend(kLongestTime + format.text().size());
+  return Text(local_time(std::string(format.text().view())), !format.text().quoted().empty());
 }
 
 constexpr NamedBuiltin kGlobals[] = {
@@ -51,6 +47,14 @@ constexpr NamedBuiltin kGlobals[] = {
 }  // namespace
 
 std::span<const NamedBuiltin> global_functions() { return kGlobals; }
+
+std::string local_time(const std::string& format) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  std::array<char, kLongestTime> buffer{};
+  return {buffer.data(), std::strftime(buffer.data(), buffer.size(), format.c_str(), &local)};
+}
 
 Dict make_dict(const Arguments& arguments) {
   Dict dict;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "chat/jinja/builtins.h"
 #include "chat/jinja/from_json.h"
 #include "chat/prompt/chatml.h"
 #include "chat/prompt/history.h"
@@ -28,7 +29,11 @@ Json option_variables(const ChatRequest& request, const TemplateTraits& traits) 
   if (!request.template_variables.is_object()) fail("the chat template's variables must be an object");
   Json variables = reasoning.preserve ? preserve_variables(*reasoning.preserve) : Json::object();
   variables["reasoning_effort"] = reasoning.effort;
-  if (reasoning.enabled) variables["enable_thinking"] = *reasoning.enabled;
+  if (reasoning.enabled || traits.expects_thinking_switch)
+    variables["enable_thinking"] = reasoning.enabled.value_or(true);
+  // Llama 3.1 would give a date in 2024, and FireFunction fails without the last two.
+  variables.update(
+      {{"date_string", jinja::local_time("%d %b %Y")}, {"datetime", jinja::local_time("%b %d %Y")}, {"functions", ""}});
   if (reasoning.effort == "none" || request.template_variables.value("reasoning_effort", Json()) == "none") {
     variables["enable_thinking"] = false;
   }

@@ -76,7 +76,10 @@ class Prober {
     thoughtful.reasoning = "Thought1";
     traits.can_preserve_reasoning =
         print({question_, thoughtful, next_question_}, preserve_variables(true)).contains("Thought1");
-    if (!template_.source().contains("reasoning_effort")) return;
+    const std::string& source = template_.source();
+    traits.expects_thinking_switch = source.contains("enable_thinking") && !source.contains("enable_thinking is ") &&
+                                     !source.contains("enable_thinking |") && !source.contains("enable_thinking|");
+    if (!source.contains("reasoning_effort")) return;
     for (const std::string_view level : kEfforts) {
       const bool taken = !print({question_}, {{"enable_thinking", true}, {"reasoning_effort", level}}).empty();
       (taken ? traits.efforts : traits.rejected_efforts).push_back(level);

@@ -29,6 +29,7 @@ struct TemplateTraits {
   bool typed_content = false;
 
   ThoughtTags thought;
+  bool expects_thinking_switch = false;  // It reads `enable_thinking`, and has no default for it.
   bool can_preserve_reasoning = false;
   std::vector<std::string_view> efforts;  // The levels that it takes, rising. Empty if it reads none.
   std::vector<std::string_view> rejected_efforts;

@@ -1,5 +1,6 @@
 // The requests of Anthropic's /v1/messages.
 
+#include "server/dialects/conversation.h"
 #include "server/dialects/dialects.h"
 #include "server/dialects/formats.h"
 #include "server/json_io.h"
@@ -72,8 +73,6 @@ ToolChoice read_anthropic_choice(const Json& choice) {
   return {mode, mode == kNamed ? required<std::string>(choice, "name") : ""};
 }
 
-}  // namespace
-
 Conversation read_messages(const Json& body, const ServedModel& model) {
   Conversation conversation = begin_conversation(anthropic_options(body), model);
   ChatRequest& chat = conversation.chat;
@@ -85,7 +84,7 @@ Conversation read_messages(const Json& body, const ServedModel& model) {
     std::string text = without_billing_header(read_content(*system, Role::kSystem, conversation));
     if (!text.empty()) chat.messages.push_back({Role::kSystem, std::move(text)});
   }
-  if (required_field(body, "messages").empty()) fail("'messages' may not be empty");
+  if (required_field(body, "messages").empty()) chat.messages.push_back({Role::kUser});  // As llama-server allows.
   for (const Json& message : objects_field(body, "messages")) read_anthropic_message(message, conversation);
   for (const Json& tool : objects_field(body, "tools")) {
     // The others, such as web search, are built into Anthropic's service, and have no schema.
@@ -106,5 +105,15 @@ Submission anthropic_messages(const Json& body, const ServedModel& model) {
   submission.format = messages_format(model);
   return submission;
 }
+
+Json count_messages(const QueryInput& input) {
+  return {{"input_tokens", count_tokens(read_messages(input.body, input.model), input.model)}};
+}
+
+}  // namespace
+
+const Dialect kAnthropicDialect = {
+    .routes = {{"POST", "/messages", anthropic_messages}, {"POST", "/messages/count_tokens", count_messages}},
+    .word_error = messages_error};
 
 }  // namespace gallop

@@ -8,6 +8,19 @@
 namespace gallop {
 namespace {
 
+std::string_view messages_error_type(const ApiError& error) {
+  switch (error.status()) {
+    case 413:
+      return "request_too_large";
+    case 501:
+      return "invalid_request_error";
+    case 503:
+      return "overloaded_error";
+    default:
+      return error.status() < 500 ? error.type() : "api_error";
+  }
+}
+
 class MessagesFormat final : public BlockFormat {
  public:
   explicit MessagesFormat(const ServedModel& model) : BlockFormat("msg_"), model_name_(model.name()) {}
@@ -17,14 +30,12 @@ class MessagesFormat final : public BlockFormat {
     return take_emitted();
   }
 
-  std::string failure(const ApiError& error) override {
-    return named_event("error", error.reply(ErrorShape::kAnthropic).body);
-  }
+  std::string failure(const ApiError& error) override { return named_event("error", messages_error(error).body); }
 
   HttpReply overflow(const ContextOverflow& cause, bool /*streamed*/) override {
     const std::string message =
         std::format("prompt is too long: {} tokens > {} maximum", cause.prompt_tokens, cause.context_size);
-    return ApiError(400, message).reply(ErrorShape::kAnthropic);
+    return messages_error(ApiError(400, message));
   }
 
  private:
@@ -115,6 +126,13 @@ class MessagesFormat final : public BlockFormat {
 };
 
 }  // namespace
+
+HttpReply messages_error(const ApiError& error) {
+  HttpReply reply = error.reply();
+  reply.body =
+      to_text({{"type", "error"}, {"error", {{"type", messages_error_type(error)}, {"message", error.what()}}}});
+  return reply;
+}
 
 std::unique_ptr<ReplyFormat> messages_format(const ServedModel& model) {
   return std::make_unique<MessagesFormat>(model);

@@ -14,6 +14,7 @@ Json BlockFormat::whole(std::span<const Delta> choices) {
 
 std::string BlockFormat::events(const Delta& delta) {
   if (!std::exchange(begun_, true)) begin(delta.update.stats);
+  note(delta.update);
   read(delta);
   if (delta.finish) end(delta);
   return take_emitted();

@@ -30,6 +30,8 @@ class BlockFormat : public ReplyFormat {
 
   // These call `emit`. `begin` precedes the first block, once the length of the prompt is known.
   virtual void begin(const Stats& /*stats*/) {}
+  // Precedes the blocks of each update of a stream.
+  virtual void note(const Update& /*update*/) {}
   virtual void open(const Block& block) = 0;
   virtual void grow(const Block& block, std::string_view text) = 0;
   virtual void close(const Block& block) = 0;

@@ -84,7 +84,12 @@ Conversation begin_conversation(Json fields, const ServedModel& model) {
   chat.grammar = std::move(constraint.grammar);
   chat.parallel_calls = field<bool>(fields, "parallel_tool_calls").value_or(true);
   chat.add_generation_prompt = field<bool>(fields, "add_generation_prompt").value_or(true);
-  if (const Json* value = find_field(fields, "continue_final_message")) chat.prefill = read_prefill(*value);
+  if (const Json* value = find_field(fields, "continue_final_message")) {
+    chat.prefill = read_prefill(*value);
+    if (chat.prefill != Prefill::kOff && field<bool>(fields, "add_generation_prompt") == true) {
+      fail("'add_generation_prompt' and 'continue_final_message' cannot both be set");
+    }
+  }
   return {std::move(fields), std::move(chat), Attachments(model)};
 }
 
@@ -100,12 +105,22 @@ Submission submit_conversation(const Conversation& conversation, const ServedMod
   return submission;
 }
 
+size_t count_tokens(const Conversation& conversation, const ServedModel& model) {
+  return conversation.attachments.expand(model.chat.encode(conversation.chat)).size();
+}
+
+Json input_tokens_json(const Conversation& conversation, const ServedModel& model) {
+  return {{"object", "response.input_tokens"}, {"input_tokens", count_tokens(conversation, model)}};
+}
+
 std::string part_text(const Json& part, Role role, Conversation& conversation) {
   const auto type = required<std::string>(as_object(part, "content[]"), "type");
   if (std::ranges::contains(kTextParts, type)) return required<std::string>(part, "text");
   if (type == "refusal") return required<std::string>(part, "refusal");
-  if (type == "tool_reference")
-    return std::format("The tool {} is available.", required<std::string>(part, "tool_name"));
+  if (type == "tool_reference") {
+    return std::format("The tool {} is available.",
+                       required<std::string>(part, find_field(part, "name") ? "name" : "tool_name"));
+  }
   if (const Json& source = object_field(part, "source"); field<std::string>(source, "type") == "text") {
     return required<std::string>(source, "data");
   }

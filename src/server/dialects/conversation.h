@@ -26,6 +26,10 @@ Conversation begin_conversation(Json fields, const ServedModel& model);
 // All but the format, for one choice.
 Submission submit_conversation(const Conversation& conversation, const ServedModel& model);
 
+// The length of the prompt, and OpenAI's wording of it.
+size_t count_tokens(const Conversation& conversation, const ServedModel& model);
+Json input_tokens_json(const Conversation& conversation, const ServedModel& model);
+
 // The text of a part or block of content, or the mark of an image, which the conversation gains. One that cannot be
 // read is refused if a person sent it. In a tool's result it becomes a line that says so, since the client would send
 // it again with every later turn.

@@ -1,25 +1,23 @@
 #pragma once
 
-#include "base/json.h"
-#include "server/dialects/conversation.h"
-#include "server/served_model.h"
-#include "server/submission.h"
+#include <functional>
+#include <vector>
+
+#include "server/api_error.h"
+#include "server/route.h"
 
 namespace gallop {
 
-// A dialect translates the body of a request. It throws an Error for one that it cannot.
-using Dialect = Submission (*)(const Json& body, const ServedModel& model);
+// One API: a thin translation to a Submission, and from its deltas.
+struct Dialect {
+  std::vector<Route> routes;
+  HttpReply (*word_error)(const ApiError& error) = nullptr;  // Null for OpenAI's wording.
+};
 
-Submission native_completion(const Json& body, const ServedModel& model);
-Submission native_infill(const Json& body, const ServedModel& model);
-Submission openai_completion(const Json& body, const ServedModel& model);
-Submission openai_chat(const Json& body, const ServedModel& model);
-Submission openai_responses(const Json& body, const ServedModel& model);
-Submission anthropic_messages(const Json& body, const ServedModel& model);
+// Each is defined in a file of its own.
+#define GALLOP_DIALECTS kNativeDialect, kOpenAiDialect, kResponsesDialect, kAnthropicDialect
 
-// The first half of the last three.
-Conversation read_chat(const Json& body, const ServedModel& model);
-Conversation read_responses(const Json& body, const ServedModel& model);
-Conversation read_messages(const Json& body, const ServedModel& model);
+extern const Dialect GALLOP_DIALECTS;
+inline const std::vector<std::reference_wrapper<const Dialect>> kDialects = {GALLOP_DIALECTS};
 
 }  // namespace gallop

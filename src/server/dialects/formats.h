@@ -16,6 +16,7 @@ std::unique_ptr<ReplyFormat> completion_format(const Json& fields, const Submiss
                                                const ServedModel& model);
 std::unique_ptr<ReplyFormat> chat_format(const Json& fields, const Submission& submission, const ServedModel& model);
 std::unique_ptr<ReplyFormat> messages_format(const ServedModel& model);
+HttpReply messages_error(const ApiError& error);
 
 // A tool of the Responses API, as its client knows it.
 struct ClientTool {
@@ -26,6 +27,6 @@ struct ClientTool {
 
 // `tools` are keyed by the names that the model knows.
 std::unique_ptr<ReplyFormat> responses_format(const Json& fields, std::map<std::string, ClientTool> tools,
-                                              const ServedModel& model);
+                                              const Submission& submission, const ServedModel& model);
 
 }  // namespace gallop

@@ -95,8 +95,6 @@ class InfillPrompt {
   std::vector<Token> tokens_;
 };
 
-}  // namespace
-
 Submission native_completion(const Json& body, const ServedModel& model) {
   if (const Json& prompt = required_field(body, "prompt"); prompt.is_object())
     return submit_with_images(body, prompt, model);
@@ -114,5 +112,11 @@ Submission native_infill(const Json& body, const ServedModel& model) {
   }
   return submit_native(fields, {prompt}, model);
 }
+
+}  // namespace
+
+const Dialect kNativeDialect = {.routes = {{"POST", "/completion", native_completion},
+                                           {"POST", "/completions", native_completion},
+                                           {"POST", "/infill", native_infill}}};
 
 }  // namespace gallop

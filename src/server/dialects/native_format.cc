@@ -1,5 +1,7 @@
 // The replies of llama-server's own API, /completion and /infill.
 
+#include <set>
+
 #include "server/dialects/formats.h"
 #include "server/dialects/token_details.h"
 #include "server/json_io.h"
@@ -26,13 +28,35 @@ Json pick_fields(const Json& json, std::span<const std::string> paths) {
   return picked;
 }
 
+// Clients take an event's first probabilities for those of its whole content. Text that was held back, or that a token
+// ends inside, comes with a later token.
+std::vector<Update> token_by_token(const Update& update, const Tokenizer& tokenizer) {
+  std::vector<Update> singles;
+  std::string_view rest = update.text;
+  std::string unsent;
+  for (size_t i = 0; i < update.tokens.size(); ++i) {
+    Update& single = singles.emplace_back(Update{.tokens = {update.tokens[i]},
+                                                 .sources = {update.sources[i]},
+                                                 .chances = {update.chances[i]},
+                                                 .stats = update.stats});
+    single.stats.reply_tokens -= static_cast<int>(update.tokens.size() - 1 - i);
+    unsent += tokenizer.piece(update.tokens[i]);
+    if (!rest.starts_with(unsent) || !piece_json(unsent).is_string()) continue;
+    rest.remove_prefix(unsent.size());
+    single.text = std::exchange(unsent, {});
+  }
+  singles.back().text += rest;
+  return singles;
+}
+
 class NativeFormat final : public ReplyFormat {
  public:
   NativeFormat(const Json& fields, const Submission& submission, const ServedModel& model)
       : ReplyFormat(""),
         model_name_(model.name()),
+        tokenizer_(model.tokenizer()),
         details_(fields, submission.request, model.tokenizer()),
-        settings_(settings_json(submission.request)),
+        settings_(settings_json(submission.request, model.tokenizer())),
         max_tokens_(submission.request.max_tokens),
         seed_(submission.request.sampling.seed),
         choices_per_prompt_(submission.choices_per_prompt),
@@ -51,6 +75,7 @@ class NativeFormat final : public ReplyFormat {
   Json whole(std::span<const Delta> choices) override {
     Json replies = Json::array();
     for (const Delta& delta : choices) {
+      note_lines(delta);
       Json json = part(delta, delta.update);
       if (!return_tokens_) json["tokens"].clear();
       replies.push_back(ended(std::move(json), delta));
@@ -60,17 +85,29 @@ class NativeFormat final : public ReplyFormat {
 
   std::string events(const Delta& delta) override {
     std::string text;
-    const Json extra = details_.stream_fields(delta.update);
-    if (!delta.update.tokens.empty() || !delta.update.text.empty() || !extra.empty()) {
-      Json event = part(delta, delta.update);
-      event.update(extra);
-      text = data_event(to_text(event));
+    note_lines(delta);
+    if (details_.has_chances() && delta.update.tokens.size() > 1) {
+      for (const Update& single : token_by_token(delta.update, tokenizer_)) text += event(delta, single);
+    } else {
+      text = event(delta, delta.update);
     }
     if (delta.finish) text += data_event(to_text(ended(part(delta, {}), delta)));
     return text;
   }
 
  private:
+  void note_lines(const Delta& delta) {
+    if (delta.update.text.contains('\n')) choices_with_new_line_.insert(delta.choice);
+  }
+
+  std::string event(const Delta& delta, const Update& shown) const {
+    const Json extra = details_.stream_fields(shown);
+    if (shown.tokens.empty() && shown.text.empty() && extra.empty()) return {};
+    Json json = part(delta, shown);
+    json.update(extra);
+    return data_event(to_text(json));
+  }
+
   Json part(const Delta& delta, const Update& shown) const {
     Json json = {{"index", delta.choice},
                  {"content", shown.text},
@@ -91,6 +128,7 @@ class NativeFormat final : public ReplyFormat {
                  {"model", model_name_},
                  {"prompt", prompts_[delta.choice / choices_per_prompt_]},
                  {"stop_type", stop_type(*delta.finish)},
+                 {"has_new_line", choices_with_new_line_.contains(delta.choice)},
                  {"stopping_word", ending.reason == StopReason::kStopString ? ending.detail : ""},
                  {"truncated", ending.reason == StopReason::kLength && stats.reply_tokens != max_tokens_},
                  {"tokens_cached", whole_prompt(stats) + std::max(stats.reply_tokens - 1, 0)},
@@ -101,6 +139,7 @@ class NativeFormat final : public ReplyFormat {
   }
 
   std::string model_name_;
+  const Tokenizer& tokenizer_;
   TokenDetails details_;
   Json settings_;
   std::vector<std::string> prompts_;
@@ -109,6 +148,7 @@ class NativeFormat final : public ReplyFormat {
   int choices_per_prompt_;
   bool return_tokens_;
   std::vector<std::string> wanted_fields_;
+  std::set<int> choices_with_new_line_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 // The requests of OpenAI's /v1/completions and /v1/chat/completions.
 
+#include "chat/image_marks.h"
+#include "server/dialects/conversation.h"
 #include "server/dialects/dialects.h"
 #include "server/dialects/formats.h"
 #include "server/json_io.h"
@@ -49,8 +51,6 @@ void read_logprobs(const Json& fields, Request& request) {
   }
 }
 
-}  // namespace
-
 Conversation read_chat(const Json& body, const ServedModel& model) {
   Conversation conversation = begin_conversation(option_fields(body), model);
   ChatRequest& chat = conversation.chat;
@@ -77,5 +77,23 @@ Submission openai_completion(const Json& body, const ServedModel& model) {
   submission.format = completion_format(body, submission, model);
   return submission;
 }
+
+Json count_chat(const QueryInput& input) { return input_tokens_json(read_chat(input.body, input.model), input.model); }
+
+Json apply_template(const QueryInput& input) {
+  const ChatRequest chat = read_chat(input.body, input.model).chat;
+  std::string prompt = input.model.chat.render(chat);
+  for (size_t from = 0; const auto mark = find_image_mark(prompt, from, chat.images); from = mark->begin) {
+    prompt.replace(mark->begin, mark->end - mark->begin, kMediaMarker);
+  }
+  return {{"prompt", prompt}};
+}
+
+}  // namespace
+
+const Dialect kOpenAiDialect = {.routes = {{"POST", "/chat/completions", openai_chat},
+                                           {"POST", "/chat/completions/input_tokens", count_chat},
+                                           {"POST", "/apply-template", apply_template},
+                                           {"POST", "/v1/completions", openai_completion}}};
 
 }  // namespace gallop

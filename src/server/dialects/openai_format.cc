@@ -28,7 +28,10 @@ class OpenAiFormat : public ReplyFormat {
                  {"choices", Json::array()}}),
         details_(fields, submission.request, model.tokenizer()),
         choices_per_prompt_(submission.choices_per_prompt),
-        include_usage_(field<bool>(object_field(fields, "stream_options"), "include_usage").value_or(false)) {}
+        include_usage_(field<bool>(object_field(fields, "stream_options"), "include_usage").value_or(false)) {
+    const bool verbose = field<bool>(fields, "verbose").value_or(model.options.defaults.verbose);
+    if (verbose && !submission.delivery.streamed) verbose_format_ = native_format(fields, submission, model);
+  }
 
   Json whole(std::span<const Delta> choices) override {
     Json json = header_;
@@ -41,6 +44,7 @@ class OpenAiFormat : public ReplyFormat {
     }
     json["usage"] = usage();
     json["timings"] = timings_json(choices.front().update.stats);
+    if (verbose_format_) json["__verbose"] = verbose_format_->whole(choices.first(1));
     return json;
   }
 
@@ -123,6 +127,7 @@ class OpenAiFormat : public ReplyFormat {
   TokenDetails details_;
   int choices_per_prompt_;
   bool include_usage_;
+  std::unique_ptr<ReplyFormat> verbose_format_;
   int64_t prompt_tokens_ = 0, cached_tokens_ = 0, reply_tokens_ = 0;
 };
 

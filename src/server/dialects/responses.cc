@@ -1,5 +1,6 @@
 // The requests of OpenAI's /v1/responses.
 
+#include "server/dialects/conversation.h"
 #include "server/dialects/dialects.h"
 #include "server/dialects/formats.h"
 #include "server/json_io.h"
@@ -86,8 +87,6 @@ void read_input_item(const Json& item, Conversation& conversation) {
   }
 }
 
-}  // namespace
-
 Conversation read_responses(const Json& body, const ServedModel& model) {
   Conversation conversation = begin_conversation(responses_options(body), model);
   ChatRequest& chat = conversation.chat;
@@ -115,8 +114,17 @@ Submission openai_responses(const Json& body, const ServedModel& model) {
   std::map<std::string, ClientTool> tools;
   for_each_client_tool(body, [&](const std::string& name, const ClientTool& tool, const Json&) { tools[name] = tool; });
   Submission submission = submit_conversation(conversation, model);
-  submission.format = responses_format(conversation.fields, std::move(tools), model);
+  submission.format = responses_format(conversation.fields, std::move(tools), submission, model);
   return submission;
 }
+
+Json count_responses(const QueryInput& input) {
+  return input_tokens_json(read_responses(input.body, input.model), input.model);
+}
+
+}  // namespace
+
+const Dialect kResponsesDialect = {
+    .routes = {{"POST", "/responses", openai_responses}, {"POST", "/responses/input_tokens", count_responses}}};
 
 }  // namespace gallop

@@ -1,10 +1,12 @@
 // The replies of OpenAI's /v1/responses.
 
 #include <algorithm>
+#include <utility>
 
 #include "server/dialects/block_format.h"
 #include "server/dialects/formats.h"
 #include "server/dialects/string_argument.h"
+#include "server/dialects/token_details.h"
 #include "server/json_io.h"
 #include "server/timings.h"
 
@@ -13,8 +15,12 @@ namespace {
 
 class ResponsesFormat final : public BlockFormat {
  public:
-  ResponsesFormat(const Json& fields, std::map<std::string, ClientTool> tools, const ServedModel& model)
-      : BlockFormat("resp_"), tokenizer_(model.tokenizer()), tools_(std::move(tools)) {
+  ResponsesFormat(const Json& fields, std::map<std::string, ClientTool> tools, const Submission& submission,
+                  const ServedModel& model)
+      : BlockFormat("resp_"),
+        tokenizer_(model.tokenizer()),
+        tools_(std::move(tools)),
+        details_(fields, submission.request, model.tokenizer()) {
     const Json* const choice = find_field(fields, "tool_choice");
     envelope_ = {{"id", id()},
                  {"object", "response"},
@@ -40,7 +46,10 @@ class ResponsesFormat final : public BlockFormat {
     return take_emitted();
   }
 
-  std::string failure(const ApiError& error) override { return failed("server_error", error.what()); }
+  // Codex retries any other code.
+  std::string failure(const ApiError& error) override {
+    return failed(error.status() == 400 ? "invalid_prompt" : "server_error", error.what());
+  }
 
   HttpReply overflow(const ContextOverflow& cause, bool streamed) override {
     if (!streamed) return ReplyFormat::overflow(cause, streamed);
@@ -51,6 +60,13 @@ class ResponsesFormat final : public BlockFormat {
 
  private:
   using enum Block::Kind;
+
+  void note(const Update& update) override {
+    unsent_details_ = details_.stream_fields(update);
+    if (!unsent_details_.contains("prompt_progress")) return;
+    unsent_details_["response"] = envelope_;
+    send("in_progress", std::exchange(unsent_details_, Json::object()));
+  }
 
   void open(const Block& block) override {
     custom_input_ = {};
@@ -127,7 +143,8 @@ class ResponsesFormat final : public BlockFormat {
   }
 
   void send_text(const Block& block, std::string_view stage, std::string_view name, std::string_view text) {
-    Json fields = {{name, text}};
+    Json fields = stage == "delta" ? std::exchange(unsent_details_, Json::object()) : Json::object();
+    fields[name] = text;
     if (block.kind == kText) fields["logprobs"] = Json::array();
     if (block.kind == kCall && stage == "done") fields["name"] = tool_of(block).name;
     send_about(block, std::format("{}.{}", names(block).text, stage), std::move(fields));
@@ -179,6 +196,8 @@ class ResponsesFormat final : public BlockFormat {
 
   const Tokenizer& tokenizer_;
   std::map<std::string, ClientTool> tools_;
+  TokenDetails details_;
+  Json unsent_details_ = Json::object();
   Json envelope_;
   StringArgument custom_input_;
   int sequence_number_ = 0;
@@ -187,8 +206,8 @@ class ResponsesFormat final : public BlockFormat {
 }  // namespace
 
 std::unique_ptr<ReplyFormat> responses_format(const Json& fields, std::map<std::string, ClientTool> tools,
-                                              const ServedModel& model) {
-  return std::make_unique<ResponsesFormat>(fields, std::move(tools), model);
+                                              const Submission& submission, const ServedModel& model) {
+  return std::make_unique<ResponsesFormat>(fields, std::move(tools), submission, model);
 }
 
 }  // namespace gallop

@@ -32,7 +32,7 @@ Json TokenDetails::stream_fields(const Update& update) const {
   Json fields = Json::object();
   const bool reply_had_begun = update.stats.reply_tokens > std::ssize(update.tokens);
   if (progress_ && !reply_had_begun) fields["prompt_progress"] = progress_json(update.stats);
-  if (!timings_ || update.tokens.empty()) return fields;
+  if (!timings_ || (update.tokens.empty() && fields.empty())) return fields;
   fields["timings"] = timings_json(update.stats);
   for (const auto& [token, source] : std::views::zip(update.tokens, update.sources)) {
     fields["token_sources"].push_back(
