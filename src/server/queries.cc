@@ -1,5 +1,6 @@
 #include "server/queries.h"
 
+#include "server/attachments.h"
 #include "server/json_io.h"
 #include "server/request_fields.h"
 

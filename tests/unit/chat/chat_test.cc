@@ -214,7 +214,8 @@ TEST(Chat, RefusesWhatMakesNoSense) {
 TEST(Chat, KnowsTemplatesByName) {
   const ChatRequest request{.messages = {said(Role::kSystem, "S"), kQuestion, said(Role::kAssistant, "A"), kQuestion}};
   for (const std::string_view name : builtin_template_names()) {
-    EXPECT_THAT(chat_from(std::string(name)).render(request), testing::ContainsRegex("[\n ]S.*[\n ]Q.*[\n ]A.*[\n ]Q"));
+    EXPECT_THAT(chat_from(std::string(name)).render(request),
+                testing::ContainsRegex("[\n >]S.*[\n >]Q.*[\n >]A.*[\n >]Q"));
   }
 }
 
