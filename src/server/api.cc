@@ -43,6 +43,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/props", Absent{"changing its properties while it runs"}},
 });
 
+std::string_view without_version(std::string_view path) { return path.starts_with("/v1/") ? path.substr(3) : path; }
+
 const Route& find_route(const HttpRequest& request) {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all(kRoutes.begin(), kRoutes.end());

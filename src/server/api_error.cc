@@ -42,7 +42,10 @@ HttpReply ApiError::reply() const {
 }
 
 HttpReply ApiError::reply_at(std::string_view path) const {
-  const auto covers = [&](const Route& route) { return without_version(path).starts_with(route.path); };
+  // The path may still have its --api-prefix.
+  const auto covers = [&](const Route& route) {
+    return path.ends_with(route.path) || path.contains(std::format("{}/", route.path));
+  };
   for (const Dialect& dialect : kDialects) {
     if (dialect.word_error != nullptr && std::ranges::any_of(dialect.routes, covers)) return dialect.word_error(*this);
   }

@@ -36,8 +36,4 @@ struct Route {
   std::variant<Query, RawQuery, Generator, Absent> handler;
 };
 
-inline std::string_view without_version(std::string_view path) {
-  return path.starts_with("/v1/") ? path.substr(3) : path;
-}
-
 }  // namespace gallop
