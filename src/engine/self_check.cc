@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "backend/cpu/cpu_runtime.h"
@@ -69,6 +70,20 @@ std::vector<float> logits_of_draft(Runtime& runtime, std::span<const Token> toke
   return {row.begin(), row.end()};
 }
 
+// Devices have other kernels for more than eight rows.
+void check_wide_pass(Runtime& runtime, std::span<const Token> tokens) {
+  const auto logits_with = [&](size_t drafts) {
+    const std::vector chain(drafts, tokens.front());
+    const std::vector parents(std::from_range, std::views::iota(-1, static_cast<int>(drafts) - 1));
+    std::vector row(std::from_range, runtime.verify({{Branch{0, tokens, true, chain, parents}}}).row(0));
+    runtime.truncate(0, 0);
+    return row;
+  };
+  if (!is_close(logits_with(kWidestMeasured - 1), logits_with(0), kMostLogitError)) {
+    fail("the self-check failed: the device's wide passes give other logits. Try another device, or --device none");
+  }
+}
+
 }  // namespace
 
 void check_kernels(const Program& program, ThreadPool& pool) {
@@ -97,10 +112,11 @@ double check_runtime(Runtime& runtime, int vocabulary, Runtime* reference) {
     fail("the self-check failed: the same tokens give different logits from one pass to the next");
   }
   runtime.truncate(0, 0);
-  if (reference != nullptr &&
-      !is_close(drafted, logits_of_draft(*reference, std::span(tokens).first(2)), kMostLogitError)) {
+  if (reference == nullptr) return plain_ms;
+  if (!is_close(drafted, logits_of_draft(*reference, std::span(tokens).first(2)), kMostLogitError)) {
     fail("the self-check failed: the device's logits are not those of the CPU. Try another device, or --device none");
   }
+  check_wide_pass(runtime, tokens);
   return plain_ms;
 }
 

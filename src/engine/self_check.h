@@ -10,7 +10,8 @@ namespace gallop {
 void check_kernels(const Program& program, ThreadPool& pool);
 
 // A few tokens give finite logits, and the same ones as a draft and as the next step. If there is a `reference`, they
-// are also its logits. It uses sequence 0, and leaves it empty. Returns the milliseconds that the step took.
+// are also its logits, in a wide pass too. It uses sequence 0, and leaves it empty. Returns the milliseconds that the
+// step took.
 double check_runtime(Runtime& runtime, int vocabulary, Runtime* reference = nullptr);
 
 }  // namespace gallop

@@ -35,6 +35,10 @@ class Builder {
   Node product(const Matrix& matrix, Node x, Node experts = nullptr);
   // The same, with the mean of `planes` in the place of the matrix's tensor.
   Node product(const Matrix& matrix, std::span<const Node> planes, Node x, Node experts = nullptr);
+  // Makes a row of `y` NaN if that row of `x` is not finite. A product that rounds its input to integers would hide it.
+  Node spoiled_by(Node y, Node x) const {
+    return ggml_add(context, y, ggml_scale(context, ggml_sum_rows(context, x), 0));
+  }
 
   ggml_context* const context;
   Weights& weights;

@@ -65,7 +65,8 @@ class GgmlScorer final : public Scorer {
     Node x = ggml_cont(builder.context,
                        ggml_view_2d(builder.context, plan.input, table_->ne[0], rows, plan.input->nb[1], 0));
     const std::array planes = {ggml_view_2d(builder.context, table_, table_->ne[0], outputs, table_->nb[1], 0)};
-    plan.results = results_.add(builder, builder.product(head_.matrix, planes, builder.normed(x, head_.norm)));
+    plan.results = results_.add(
+        builder, builder.spoiled_by(builder.product(head_.matrix, planes, builder.normed(x, head_.norm)), x));
     ThreadPool alone(1);
     weights_.allocate(alone);
     auto known = std::exchange(plans_, {});

@@ -47,6 +47,7 @@ void Lowering::add(const Project& op) {
   Node x = read(op.input);
   for (size_t i = 0; i < op.matrices.size(); ++i) {
     Node y = builder_.product(op.matrices[i], x);
+    if (op.out[i].id == program_.logits.id) y = builder_.spoiled_by(y, x);
     values_[op.out[i].id] = op.residual ? ggml_add(context_, y, value(*op.residual)) : y;
   }
 }

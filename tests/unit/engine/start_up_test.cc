@@ -97,6 +97,8 @@ TEST(SelfCheck, CatchesEachKindOfGarbage) {
               ThrowsMessage<Error>(HasSubstr("not finite")));
   EXPECT_THAT([&] { check({1, reverse}); }, ThrowsMessage<Error>(HasSubstr("from one pass to the next")));
   EXPECT_THAT([&] { check({0, reverse}); }, ThrowsMessage<Error>(HasSubstr("not those of the CPU")));
+  auto shifting = [by = 0](std::span<float> row) mutable { std::ranges::rotate(row, row.begin() + (by += 10)); };
+  EXPECT_THAT([&] { check({2, std::ref(shifting)}); }, ThrowsMessage<Error>(HasSubstr("wide passes")));
 }
 
 }  // namespace

@@ -201,7 +201,7 @@ TEST(Ggml, ARowsShortlistHasItsBestLogits) {
 }
 
 TEST(Ggml, ARequestThatGivesNanLeavesNothingBehind) {
-  const auto file = tiny_model("qwen35").open();
+  const auto file = tiny_model("qwen35", kPQ2_0).open();
   const Runner runner(load_model(*file).program, Backend::kGgml, {.sequences = 2, .context = 64, .shortlist = 9});
   const std::vector<Token> text(9, 1), broken(12, 1);
   const std::vector wanted = runner.feed(text);
