@@ -75,7 +75,11 @@ void check_wide_pass(Runtime& runtime, std::span<const Token> tokens) {
   const auto logits_with = [&](size_t drafts) {
     const std::vector chain(drafts, tokens.front());
     const std::vector parents(std::from_range, std::views::iota(-1, static_cast<int>(drafts) - 1));
-    std::vector row(std::from_range, runtime.verify({{Branch{0, tokens, true, chain, parents}}}).row(0));
+    const LogitRow logits = runtime.verify({{Branch{0, tokens, true, chain, parents}}})[0];
+    std::vector row(std::from_range, logits.all.on_host());
+    if (!logits.shortlist.empty() && logits.shortlist.front().logit != std::ranges::max(row)) {
+      fail("the self-check failed: the device does not find its best logit. Try another device, or --device none");
+    }
     runtime.truncate(0, 0);
     return row;
   };

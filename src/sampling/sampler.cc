@@ -154,6 +154,7 @@ void Sampler::filter(const LogitRow& logits) {
   if (thought_.awaits_answer()) candidates_.adjust(bias_against_ending(tokenizer_, kLastResort), std::plus<double>());
   for (const Stage stage : chain_) run(stage);
   if (mirostat_) candidates_.truncate(mirostat_->filter(candidates_.list(vocabulary_size_)).size());
+  candidates_.list(vocabulary_size_);  // If no stage has, as only a list shows that a shortlist falls short.
 }
 
 void Sampler::run(Stage stage) {

@@ -66,13 +66,16 @@ std::string Device::objection(const Graph& graph) const {
   return {};
 }
 
-void Device::run(const Graph& graph) const {
+// Neither Metal nor Vulkan recovers from a failed graph.
+void Device::run(const Graph& graph) const try {
   if (ggml_graph_n_nodes(graph.nodes) == 0) return;
   const std::shared_lock lock(freeings().mutex);
   if (std::exchange(graph.named_at_, freeings().count) != freeings().count)
     copy_with_identity(graph.nodes, graph.named_);
   const ggml_status status = ggml_backend_graph_compute(backend(), graph.named_);
-  if (status != GGML_STATUS_SUCCESS) fail("the device {} failed: {}", name(), ggml_status_to_string(status));
+  if (status != GGML_STATUS_SUCCESS) fail("{}", ggml_status_to_string(status));
+} catch (const std::exception& error) {
+  GGML_ABORT("%s: %s", name().c_str(), error.what());
 }
 
 Arena::Arena(const Device& device)

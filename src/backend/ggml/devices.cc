@@ -18,6 +18,8 @@ void forward_log(ggml_log_level level, const char* text, void* /*user*/) {
   if (line.ends_with('\n')) line.remove_suffix(1);
   const bool serious = level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR;
   log::write(serious ? log::Level::kWarning : log::Level::kDebug, line);
+  // Metal says so in no other way until the next graph, and this one's logits would be sampled.
+  if (level == GGML_LOG_LEVEL_ERROR && line.contains("command buffer")) GGML_ABORT("%s", text);
 }
 
 struct FailureHandler {

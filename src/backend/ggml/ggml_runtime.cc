@@ -50,7 +50,7 @@ class GgmlRuntime final : public Runtime {
     add_ports();
     if (const DevicePtr& last = stages_.writing(program_.logits).device) {
       results_.emplace(*last, program_.logits.width, options.shortlist);
-      if (options.shortlist > 0 && !results_->has_shortlists()) {
+      if (results_->host_chooses()) {
         notes_.push_back(std::format("{} cannot pick a row's best logits, so whole rows are fetched", last->name()));
       }
     }

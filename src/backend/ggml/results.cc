@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "backend/ggml/versions.h"
+#include "kernels/select.h"
 
 namespace gallop::ggml {
 
@@ -10,14 +14,14 @@ Results::Results(const Device& device, int64_t vocabulary, int length)
   const Graph trial(64);
   Weights none(device, 1);
   add(Builder(trial, none), ggml_new_tensor_2d(trial.context.get(), GGML_TYPE_F32, vocabulary, 2));
-  if (!device.objection(trial).empty()) length_ = 0;
+  host_chooses_ = length_ > 0 && (!device.objection(trial).empty() || !trusts_top_k(device.name()));
 }
 
 // Each row becomes [its best tokens | their logits | the sum of all its logits].
 Results::Nodes Results::add(const Builder& builder, Node logits) const {
   ggml_context* context = builder.context;
   logits = builder.output(logits);
-  if (length_ == 0) return {logits};
+  if (length_ == 0 || host_chooses_) return {logits};
   // A row with a NaN can give any number for a token.
   Node tokens = ggml_clamp(context, ggml_cast(context, ggml_top_k(context, logits, length_), GGML_TYPE_F32), 0,
                            static_cast<float>(logits->ne[0] - 1));
@@ -32,22 +36,36 @@ Logits Results::read(Nodes nodes, int rows) {
   logits_.point_at(nodes.logits);
   Logits result{{logits_, 0, rows * vocabulary}, vocabulary};
   if (length_ == 0) return result;
-
-  packed_.point_at(nodes.shortlists);
-  const size_t width = nodes.shortlists->ne[0];
-  shortlists_.clear();
-  for (std::span left = packed_.fetch(0, rows * width); !left.empty(); left = left.subspan(width)) {
-    const bool is_finite = std::isfinite(left[width - 1]);
-    for (int i = 0; i < length_; ++i) {
-      shortlists_.push_back(is_finite ? Candidate{static_cast<Token>(left[i]), left[length_ + i]} : Candidate{0, NAN});
-    }
-    if (!is_finite) continue;
-    std::ranges::sort(std::span(shortlists_).last(length_), {},
-                      [](Candidate each) { return std::pair(-each.logit, each.token); });
+  shortlists_.assign(size_t{1} * rows * length_, {0, NAN});
+  if (host_chooses_) {
+    result.values = result.values.on_host();
+    choose(result, rows);
+  } else {
+    unpack(nodes.shortlists, rows);
   }
   result.shortlists = shortlists_;
   result.shortlist_length = length_;
   return result;
+}
+
+void Results::unpack(Node packed, int rows) {
+  packed_.point_at(packed);
+  const size_t width = packed->ne[0];
+  const std::span all = packed_.fetch(0, rows * width);
+  for (size_t row = 0; std::cmp_less(row, rows); ++row) {
+    const std::span values = all.subspan(row * width, width);
+    if (!std::isfinite(values.back())) continue;
+    const std::span best = std::span(shortlists_).subspan(row * length_, length_);
+    for (int i = 0; i < length_; ++i) best[i] = {static_cast<Token>(values[i]), values[length_ + i]};
+    std::ranges::sort(best, {}, [](Candidate each) { return std::pair(-each.logit, each.token); });
+  }
+}
+
+void Results::choose(const Logits& logits, int rows) {
+  for (int row = 0; row < rows; ++row) {
+    if (!kernels::all_finite(logits.row(row))) continue;
+    kernels::top_k(logits.row(row), std::span(shortlists_).subspan(size_t{1} * row * length_, length_));
+  }
 }
 
 }  // namespace gallop::ggml

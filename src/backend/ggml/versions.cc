@@ -34,6 +34,10 @@ void set_precision(Node* attention) {
 
 bool has_type(TensorType type) { return std::cmp_less(std::to_underlying(type), int{GGML_TYPE_COUNT}); }
 
+bool trusts_top_k(std::string_view device) {
+  return !device.starts_with("CUDA") || !std::string_view(ggml_version()).starts_with("0.");
+}
+
 ggml_tensor* gated_delta_net(ggml_context* context, const DeltaNetOperands& operands) {
   return call_delta_net(context, operands);
 }

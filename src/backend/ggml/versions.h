@@ -2,12 +2,17 @@
 
 #include <ggml.h>
 
+#include <string_view>
+
 #include "weights/tensor_type.h"
 
 // All that differs between the versions of ggml, from 0.12 to 1.0.
 namespace gallop::ggml {
 
 bool has_type(TensorType type);
+
+// Before 1.0, CUDA's has a race, or sorts its keys onto themselves.
+bool trusts_top_k(std::string_view device);
 
 struct DeltaNetOperands {
   ggml_tensor *queries, *keys, *values, *log_decays, *betas;  // [size or 1, heads, steps, sequences]

@@ -287,6 +287,7 @@ TEST(Sampler, AShortlistChangesNoTokenAndMostlySuffices) {
       {{.repeat_penalty = 1.3F, .presence_penalty = 2, .dry_multiplier = 0.8F}, true},
       {{.top_k = 0}, false},
       {{.top_k = 100}, false},
+      {{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0}, false},
       {{.presence_penalty = -9}, false},
       {{.logit_bias = {{7, 12.F}}}, false},
   };
