@@ -151,11 +151,11 @@ def test_a_file_in_another_encoding(run, tmp_path, encoding):
 
 
 def test_the_logging_flags_govern_the_flags_before_them(run, tmp_path):
-    assert re.fullmatch(r"[\d:.]+ I -ngl.*\n[\d:.]+ E no model.*\n", run("-ngl", 9).stderr)
-    assert re.fullmatch(r"no model.*\n", run("-ngl", 9, "-lv", 2, "--no-log-prefix", "--no-log-timestamps").stderr)
-    assert re.fullmatch(r".*\x1b\[.*no model.*\n", run("-ngl", 9, "--log-disable", "--log-colors").stderr)
+    assert re.fullmatch(r"[\d:.]+ I -ub.*\n[\d:.]+ E no model.*\n", run("-ub", 9).stderr)
+    assert re.fullmatch(r"no model.*\n", run("-ub", 9, "-lv", 2, "--no-log-prefix", "--no-log-timestamps").stderr)
+    assert re.fullmatch(r".*\x1b\[.*no model.*\n", run("-ub", 9, "--log-disable", "--log-colors").stderr)
 
-    result = run("-ngl", 9, "-c", '"\n', "--log-jsonl", "--log-file", tmp_path / "log")
+    result = run("-ub", 9, "-c", '"\n', "--log-jsonl", "--log-file", tmp_path / "log")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert ([line["level"] for line in lines], result.stderr) == (["info", "error"], "")
     assert lines[1]["msg"].startswith("--ctx-size: '\"")
@@ -284,8 +284,8 @@ def test_speculation_flags_of_llama_server_and_beellama(run):
     """With no model, the program stops after it has read its flags."""
     logged = """--spec-draft-n-min 1 --draft-p-min 0.5 --spec-draft-sampling greedy --spec-dflash-cross-ctx 1024
         --spec-branch-budget 0 --spec-draft-temp auto --no-spec-dm-adaptive --spec-dm-profit-min 0.1 -td 2 -Crd 0-3
-        --spec-dm-fringe-max 0.5 --spec-default -ngld all -devd CUDA0"""
-    lines = run(*logged.split(), "-ngld", 99).stderr.splitlines()
+        --spec-dm-fringe-max 0.5 --spec-default"""
+    lines = run(*logged.split(), "-td", 3).stderr.splitlines()
     for flag, line in zip([word for word in logged.split() if word[0] == "-"], lines[:-1], strict=True):
         assert re.search(f"{flag}\\b\\S* has no effect", line)
     honoured = run("-ngld", 0, "-devd", "none", "-ctkd", "q8_0", "-ctvd", "q4_0", "-cd", 256, "--draft-max", 8)

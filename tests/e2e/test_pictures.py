@@ -138,7 +138,6 @@ def test_the_grid_is_that_of_the_models_preprocessor(probe):
 LARGE = picture(13 * 32, 11 * 32)
 
 
-@pytest.mark.devices
 @pytest.mark.parametrize("device", ["none", DEVICE])
 @pytest.mark.parametrize("image", [LARGE, picture(70, 150)], ids=["large", "resized"])
 def test_the_tower_gives_the_embeddings_of_transformers(probe, device, image):

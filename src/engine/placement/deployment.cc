@@ -107,8 +107,8 @@ std::vector<DeviceInfo> choose_devices(const DeviceOptions& options, std::span<c
 Deployment deploy(const EngineOptions& options, const Model& model, const DrafterNeeds& drafters, size_t images) {
   const Program& program = model.program;
   std::vector offers = find_offers(options.devices);
-  if (offers.empty() && !options.devices.names && options.devices.layers.value_or(0) > 0) {
-    log::info("--gpu-layers has no effect: there is no GPU, or this build's ggml has no backend for it");
+  if (offers.empty() && options.devices.layers.value_or(0) > 0) {
+    log::info("-ngl/--gpu-layers has no effect: no GPU is in use; --list-devices shows those that this build finds");
   }
   const int drafter_place = place_companion(options.devices.offloads_drafters, options.devices.draft_device, offers);
   const int image_place = place_companion(images > 0 && options.images.offload, options.images.device, offers);
