@@ -34,7 +34,8 @@ def by_position(samples, name):
 def test_totals_are_those_of_the_replies(serve_steady, converted):
     request = {"prompt": "one two three four five six seven. " * 4, "n_predict": 20, "temperature": 0}
     with serve_steady("-m", converted("Q8_0"), "-c", 256, "--metrics", "--spec-draft-n-max", 3) as server:
-        assert {key for key, value in scrape(server).items() if value} == {"gallop:speedup", "gallop:tokens_per_step"}
+        at_start = {key.partition("{")[0] for key, value in scrape(server).items() if value}
+        assert at_start == {"gallop:speedup", "gallop:tokens_per_step", "gallop:pass_seconds"}
         streamed = server.request("/completion", {**request, "stream": True}).events[-1]
         replies = [streamed["timings"], server.json("/completion", request)["timings"]]
         samples = scrape(server)
