@@ -252,7 +252,7 @@ TEST(Perturb, LetsADrafterWithTheTargetsLogitsAlwaysGuessRight) {
   for (int index = 0; index < 50; ++index) {
     const std::vector<float> logits = random_logits(index);
     CandidateSet set;
-    set.reset(logits);
+    set.reset(logits, logits.size());
     const std::span<Candidate> best = set.list(32);
     perturb(best, params, index);
     EXPECT_EQ(best.front().token, sampler.sample(logits));
