@@ -6,6 +6,8 @@
 namespace gallop {
 namespace {
 
+constexpr size_t kSmallList = 1 << 20;
+
 class HostFloats final : public FloatStore {
  public:
   explicit HostFloats(size_t floats) : values_(floats) {}
@@ -45,7 +47,9 @@ void FloatList::make_room(size_t more) {
   const Floats held = all();
   std::unique_ptr<FloatStore> old;
   if (size_ + more > capacity_ || size_ > first_) {
-    capacity_ = std::max(capacity_, size_ + more + (size_ + more) / 4);
+    // A small list doubles, so that it soon stops growing. A large one spares the device's memory.
+    const size_t needed = size_ + more;
+    capacity_ = std::max(capacity_, needed + std::clamp(kSmallList, needed / 4, needed));
     old =
         std::exchange(store_, device_ ? make_float_store(device_, capacity_) : std::make_unique<HostFloats>(capacity_));
   }
