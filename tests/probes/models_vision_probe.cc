@@ -51,7 +51,7 @@ void run(const Args& args) {
 }  // namespace
 }  // namespace gallop
 
-int main(int argc, char** argv) try { gallop::run({argv + 1, argv + argc}); } catch (const gallop::Error& error) {
+int main(int argc, char** argv) try { gallop::run({argv + 1, argv + argc}); } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
 }

@@ -33,6 +33,8 @@ class LineEditor {
   std::optional<std::string> read_line(const std::string& prompt) {
     prompt_ = prompt;
     int length = 0;
+    // Left alone, libedit shows the prompt first, and a Ctrl-D that is typed at once is lost.
+    el_set(editor_.get(), EL_PREP_TERM, 1);
     const char* const text = el_gets(editor_.get(), &length);
     if (text == nullptr) return std::nullopt;
     std::string line = text;

@@ -121,7 +121,8 @@ std::optional<std::string> after_mention(Rules& rules, std::span<const Tool> too
   constexpr size_t kMostNameBytes = 8192;  // Each costs a rule. With more, the tag always opens a call.
   std::vector<std::string> starts;
   for (size_t bytes = 0; const Tool& tool : tools) {
-    if ((bytes += tool.name.size()) > kMostNameBytes) return std::nullopt;
+    bytes += tool.name.size();
+    if (bytes > kMostNameBytes) return std::nullopt;
     for (const char next : {'\n', '\r', '<'}) starts.push_back(std::format("{}>{}", tool.name, next));
   }
   return avoiding(rules, std::move(starts), {.rest = std::string(kNothing), .may_extend = false});
