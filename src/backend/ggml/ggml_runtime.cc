@@ -1,13 +1,13 @@
 #include "backend/ggml/ggml_runtime.h"
 
 #include <algorithm>
-#include <deque>
 #include <map>
 #include <optional>
 #include <ranges>
 #include <set>
 
 #include "backend/cpu/cpu_runtime.h"
+#include "backend/ggml/plan_cache.h"
 #include "backend/ggml/recurrence.h"
 #include "backend/ggml/results.h"
 #include "backend/ggml/share.h"
@@ -17,8 +17,6 @@
 
 namespace gallop::ggml {
 namespace {
-
-constexpr size_t kMostPlans = 96;
 
 std::vector<bool> ops_in(const Placement& placement, const DevicePtr& place) {
   return {std::from_range, placement | std::views::transform([&](const DevicePtr& each) { return each == place; })};
@@ -61,7 +59,7 @@ class GgmlRuntime final : public Runtime {
       share.weights.allocate(pool);
       share.store.allocate();
     }
-    for (const Plan& plan : widest) reserve(plan);
+    for (const Plan& plan : widest) plans_.reserve(tenants_of(plan));
     snapshots_.emplace(state_, sequences_, *host_, options, stateful_ops_on_host(program_, placement));
   }
 
@@ -148,7 +146,6 @@ class GgmlRuntime final : public Runtime {
   struct Plan {
     std::vector<std::optional<Graph>> graphs;  // For each stage.
     Results::Nodes results;
-    int64_t last_use = 0;
   };
 
   void add_ports() {
@@ -223,13 +220,12 @@ class GgmlRuntime final : public Runtime {
     results = results_->add(builder, lowering.value(program_.logits));
   }
 
-  void reserve(const Plan& plan) {
-    auto known = std::exchange(plans_, {});
-    bool moved = false;
+  std::vector<Tenant> tenants_of(const Plan& plan) {
+    std::vector<Tenant> tenants;
     for (const auto [stage, graph] : std::views::zip(stages_.all(), plan.graphs)) {
-      if (graph && shares_.at(stage.device).arena.reserve(*graph)) moved = true;
+      if (graph) tenants.push_back({*graph, shares_.at(stage.device).arena});
     }
-    if (!moved) plans_ = std::move(known);
+    return tenants;
   }
 
   // Sends the devices a pass's inputs, and returns its graphs.
@@ -237,20 +233,11 @@ class GgmlRuntime final : public Runtime {
     pass.pack(packed_);
     for (const auto& [device, share] : shares_) share.inputs.send(pass, packed_);
     state_.reach(pass.cells);
-    auto found = plans_.find(pass.shape());
-    if (found == plans_.end()) {
-      Plan plan = lower(pass);
-      reserve(plan);
-      for (const auto [stage, graph] : std::views::zip(stages_.all(), plan.graphs)) {
-        if (graph) shares_.at(stage.device).arena.place(*graph);
-      }
-      if (plans_.size() == kMostPlans) {
-        plans_.erase(std::ranges::min_element(plans_, {}, [](const auto& each) { return each.second.last_use; }));
-      }
-      found = plans_.emplace(pass.shape(), std::move(plan)).first;
-    }
-    found->second.last_use = ++passes_;
-    return found->second;
+    const std::vector shape = pass.shape();
+    if (const Plan* known = plans_.find(shape)) return *known;
+    Plan plan = lower(pass);
+    const std::vector tenants = tenants_of(plan);
+    return plans_.add(shape, std::move(plan), tenants);
   }
 
   // The host must have the same rows as the devices, which run a chain that grows from its start.
@@ -329,8 +316,7 @@ class GgmlRuntime final : public Runtime {
   std::map<DevicePtr, Share> shares_;
   std::optional<Results> results_;  // Unless the host gives the logits.
   std::optional<Snapshots> snapshots_;
-  std::map<std::vector<int>, Plan> plans_;
-  int64_t passes_ = 0;
+  PlanCache<std::vector<int>, Plan> plans_;
   bool tainted_ = false;
   std::vector<Branch> host_branches_;
   std::vector<int32_t> packed_;

@@ -2,6 +2,7 @@
 #include <array>
 #include <tuple>
 
+#include "backend/ggml/plan_cache.h"
 #include "backend/ggml/results.h"
 #include "backend/scorer.h"
 
@@ -56,7 +57,7 @@ class GgmlScorer final : public Scorer {
   };
 
   const Plan& plan_for(const Shape& shape) {
-    if (const auto found = plans_.find(shape); found != plans_.end()) return found->second;
+    if (const Plan* known = plans_.find(shape)) return *known;
     const auto [rows, width, outputs] = shape;
     Plan plan;
     Builder builder(plan.graph, weights_);
@@ -69,10 +70,8 @@ class GgmlScorer final : public Scorer {
         builder, builder.spoiled_by(builder.product(head_.matrix, planes, builder.normed(x, head_.norm)), x));
     ThreadPool alone(1);
     weights_.allocate(alone);
-    auto known = std::exchange(plans_, {});
-    if (!arena_.reserve(plan.graph)) plans_ = std::move(known);
-    arena_.place(plan.graph);
-    return plans_.emplace(shape, std::move(plan)).first->second;
+    const std::array tenants = {Tenant{plan.graph, arena_}};
+    return plans_.add(shape, std::move(plan), tenants);
   }
 
   const Head& head_;
@@ -83,7 +82,7 @@ class GgmlScorer final : public Scorer {
   Arena arena_;
   Results results_;
   TensorFloats input_;
-  std::map<Shape, Plan> plans_;
+  PlanCache<Shape, Plan> plans_;
   int size_ = 0, sent_ = 0;
   std::vector<std::byte> unsent_;
 };

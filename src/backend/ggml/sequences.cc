@@ -38,6 +38,14 @@ void append_run(std::vector<int32_t>& list, size_t first, size_t count) {
 
 }  // namespace
 
+std::vector<int32_t> position_runs(std::span<const Position> positions) {
+  std::vector<int32_t> runs;
+  for (const int axis : {0, 1, 2, 0}) {
+    for (const Position& position : positions) runs.push_back(position[axis]);
+  }
+  return runs;
+}
+
 int Layout::cells() const { return round_up(context + sequences * kMaxDrafts + kWidestBucket, kCellAlignment); }
 
 bool Layout::has_windows() const { return std::ranges::any_of(sights, std::identity(), &Sight::window); }
@@ -210,17 +218,18 @@ void Sequences::add_rows(const Branch& branch, Pass& pass) {
 void Sequences::plan_rows(Pass& pass) const {
   auto& lists = pass.lists;
   const int count = bucket(pass.rows);
-  lists[Pass::kPositions].resize(size_t{4} * count);
+  std::vector<Position> positions;
   for (int i = 0; const Row& row : rows_) {
     pass.cells = std::max({pass.cells, row.cell + 1, row.sequence == kNoSequence ? 0 : sequences_[row.sequence].end});
     if (row.is_old) continue;
-    for (int axis = 0; axis < 4; ++axis) lists[Pass::kPositions][axis * count + i] = row.position[axis % 3];
+    positions.push_back(row.position);
     lists[Pass::kCells].push_back(row.cell);
     lists[Pass::kOwners].push_back(row.sequence);
     lists[Pass::kIndices].push_back(row.index);
     if (layout_.convolves_chains) lists[Pass::kPrevious].push_back(row.parent < 0 ? count : i - 1);
     ++i;
   }
+  lists[Pass::kPositions] = position_runs(positions);
   if (layout_.convolves_chains) lists[Pass::kPrevious].push_back(count);
   pass.cells = std::min(cell_bucket(pass.cells), layout_.cells());
 }

@@ -48,10 +48,13 @@ struct Layout {
   size_t most_indices() const;
 };
 
+// As ggml's RoPE reads them, in four runs: each row's time, row, column, and time again.
+std::vector<int32_t> position_runs(std::span<const Position> positions);
+
 // The inputs of a graph. Their lengths are rounded up to buckets, and fix its shape.
 struct Pass {
   enum List {
-    kPositions,  // Four runs: each row's time, row, column, and time again.
+    kPositions,  // From position_runs.
     kCells,      // For each row, where its key and value go.
     kOwners,     // For each row, its sequence.
     kIndices,    // For each row, its index in that sequence.

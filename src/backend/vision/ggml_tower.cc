@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/ggml/builder.h"
+#include "backend/ggml/sequences.h"
 #include "backend/ggml/versions.h"
 #include "backend/vision/tower.h"
 #include "base/error.h"
@@ -107,15 +108,6 @@ class SliceLowering {
   int first_, count_;
 };
 
-// As Builder::turned reads them.
-std::vector<int32_t> position_runs(std::span<const Position> positions) {
-  std::vector<int32_t> runs;
-  for (const int axis : {0, 1, 2, 0}) {
-    for (const Position& position : positions) runs.push_back(position[axis]);
-  }
-  return runs;
-}
-
 class GgmlEncoding final : public Encoding {
  public:
   GgmlEncoding(const Tower& tower, const ggml::Device& device, ggml::Weights& weights, ThreadPool& pool,
@@ -147,7 +139,7 @@ class GgmlEncoding final : public Encoding {
       ggml::upload<float>(ports.pixels, std::span(patches_.pixels).subspan(first * width, count * width));
     }
     if (ports.positions) {
-      ggml::upload<int32_t>(ports.positions, position_runs(std::span(patches_.positions).subspan(first, count)));
+      ggml::upload<int32_t>(ports.positions, ggml::position_runs(std::span(patches_.positions).subspan(first, count)));
     }
     device_.run(graph);
     if (ports.result) ggml_backend_tensor_get(ports.result, result, 0, ggml_nbytes(ports.result));
