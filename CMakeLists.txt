@@ -1,5 +1,10 @@
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 project(gallop VERSION 0.1.0 LANGUAGES C CXX)
+
+# conda-forge's compilers for Windows and for Arm are a release behind.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16 AND NOT CMAKE_CROSSCOMPILING)
+  message(FATAL_ERROR "Gallop needs GCC 16, not ${CMAKE_CXX_COMPILER_VERSION}. `make build` installs it.")
+endif()
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -4,11 +4,10 @@ channels:
   - conda-forge
 dependencies:
   # Toolchain
-  - sel(linux): cxx-compiler
-  - sel(linux): gxx 15.*
+  - sel(linux): gxx 16.*
   - sel(linux): patchelf
   - sel(osx): clangxx 22.*
-  - cmake >=3.28
+  - cmake >=4.4
   - ninja
   - ccache
   - pkg-config

@@ -1,6 +1,6 @@
 # Gallop with its libraries, for MinGW; scripts/build-windows runs this. C libraries come from LIBRARIES, header-only
 # ones from .env/, and the rest are built from SOURCES.
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 string(REGEX REPLACE "gcc$" windres CMAKE_RC_COMPILER ${CMAKE_C_COMPILER})
 project(gallop_windows LANGUAGES C CXX)
 

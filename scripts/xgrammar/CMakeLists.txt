@@ -1,5 +1,5 @@
 # Builds XGrammar's sources, found in SOURCE, without the -O3, debug information and LTO of its own project.
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 project(xgrammar LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

@@ -192,7 +192,7 @@ std::unique_ptr<httplib::SSLServer> load_tls(const HttpOptions& options) {
   return server;
 }
 
-std::unique_ptr<httplib::Server> make_server(const HttpOptions& options, Connections& connections) {
+std::unique_ptr<Acceptor> make_server(const HttpOptions& options, Connections& connections) {
   auto server = std::make_unique<Acceptor>(connections, load_tls(options));
   server->set_tcp_nodelay(true);
   server->set_read_timeout(options.timeout);
@@ -235,7 +235,7 @@ bool is_socket_path(std::string_view host) { return host.ends_with(".sock"); }
 
 struct HttpServer::Parts {
   struct Listener {
-    std::unique_ptr<httplib::Server> server;
+    std::unique_ptr<Acceptor> server;
     std::jthread thread;
     std::filesystem::path socket_file;
   };

@@ -1,6 +1,6 @@
 # The kernel and exactness tests, with just the code that they run. scripts/test-aarch64 cross-builds this project.
 # Headers come from .env/, Highway's small runtime from LIBRARIES, and ggml and GoogleTest from SOURCES.
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 project(gallop_aarch64 LANGUAGES C CXX)
 
 set(CMAKE_BUILD_TYPE Release)
