@@ -5,15 +5,32 @@
 
 namespace gallop::ggml {
 
+Node Builder::entered(Node x) const {
+  ggml_build_forward_expand(nodes_, x);
+  return x;
+}
+
 void Builder::scatter(Node target, Node rows, Node list) const {
-  ggml_build_forward_expand(nodes_, ggml_set_rows(context, target, as_rows(rows, target->ne[0]), list));
+  entered(ggml_set_rows(context, target, as_rows(rows, target->ne[0]), list));
+}
+
+// The allocator takes any source of a node for one that it reads.
+Node Builder::beside(Node y, Node kept) const {
+  Node same = ggml_reshape(context, y, y);
+  same->src[1] = kept;
+  return entered(same);
+}
+
+Node Builder::gated(Node gate, Node up) const {
+  Node y = ggml_swiglu_split(context, gate, up);
+  const bool are_products = gate->op == up->op && (gate->op == GGML_OP_MUL_MAT || gate->op == GGML_OP_MUL_MAT_ID);
+  return are_products ? beside(y, gate->src[1]) : y;
 }
 
 Node Builder::output(Node x) const {
   if (x->view_src != nullptr) x = ggml_cont(context, x);
   ggml_set_output(x);
-  ggml_build_forward_expand(nodes_, x);
-  return x;
+  return entered(x);
 }
 
 Node Builder::normed(Node x, const std::optional<Norm>& norm) const {
@@ -70,7 +87,8 @@ Node Builder::product(const Matrix& matrix, std::span<const Node> planes, Node x
   const float scale = (matrix.scales.size() == 1 ? matrix.scales.front() : 1) / static_cast<float>(planes.size());
   if (scale != 1) y = ggml_scale(context, y, scale);
   if (matrix.scales.size() > 1) {
-    Node scales = gather(as_rows(weights.floats(matrix.scales), 1), as_rows(experts, ggml_nelements(experts)));
+    Node scales =
+        gather(as_rows(weights.floats(matrix.scales), 1), ggml_cont_1d(context, experts, ggml_nelements(experts)));
     y = ggml_mul(context, y, ggml_reshape_3d(context, scales, 1, experts->ne[0], experts->ne[1]));
   }
   return matrix.bias.empty() ? y : ggml_add(context, y, weights.floats(matrix.bias));

@@ -17,14 +17,22 @@ class Builder {
       : context(graph.context.get()), weights(constants), nodes_(graph.nodes) {}
 
   Node as_rows(Node x, int64_t width) const { return ggml_reshape_2d(context, x, width, ggml_nelements(x) / width); }
+  Node rows_of(Node x, int64_t first, int64_t count) const {
+    return ggml_view_2d(context, x, x->ne[0], count, x->nb[1], first * x->nb[1]);
+  }
   Node transposed(Node x) const { return ggml_cont(context, ggml_transpose(context, x)); }
   Node gather(Node rows, Node list) const { return ggml_get_rows(context, rows, list); }
-  // Enters the graph at once, so that it runs before whatever reads `target` later.
+  // Puts `x` in the graph now, so that it runs before whatever enters later. The next four do so too.
+  Node entered(Node x) const;
   void scatter(Node target, Node rows, Node list) const;
-  // Enters the graph, in memory of its own that outlasts the run.
+  Node store(Node x, Node target) const { return entered(ggml_cpy(context, x, target)); }
+  // In memory of its own that outlasts the run.
   Node output(Node x) const;
-  void store(Node x, Node target) const { ggml_build_forward_expand(nodes_, ggml_cpy(context, x, target)); }
+  // `y`, in other memory than `kept`. A backend fuses a run of nodes only if its result overlaps none of its inputs.
+  Node beside(Node y, Node kept) const;
 
+  // silu(gate) * up.
+  Node gated(Node gate, Node up) const;
   // Of each run of a row that is as long as the norm.
   Node normed(Node x, const std::optional<Norm>& norm) const;
   // RoPE on [size, heads, rows]. `positions` has four runs: the times of all the rows, their rows, their columns, and

@@ -43,7 +43,7 @@ class GgmlRuntime final : public Runtime {
         sequences_(layout_),
         host_(make_partial_cpu_runtime(program_, ops_in(placement, nullptr), options, pool)) {
     for (const auto [op, device] : std::views::zip(program_.ops, placement)) {
-      if (device) state_.add(op, shares_.try_emplace(device, device, layout_, placement.size()).first->second.store);
+      if (device) state_.add(op, shares_.try_emplace(device, device, layout_, program_.ops).first->second.store);
     }
     add_ports();
     if (const DevicePtr& last = stages_.writing(program_.logits).device) {
@@ -179,15 +179,14 @@ class GgmlRuntime final : public Runtime {
       std::optional<Graph>& graph = plan.graphs.emplace_back();
       if (!stage.device || !runs(stage, pass)) continue;
       Share& share = shares_.at(stage.device);
-      Builder builder(graph.emplace(most_tensors(stage.end - stage.first)), share.weights);
+      Builder builder(graph.emplace(most_tensors(ops_of(stage))), share.weights);
       PassNodes inputs(share.inputs, pass, builder);
       if (pass.rows > 0) {
         lower_ops(stage, builder, inputs, plan.results);
         continue;
       }
       for (const Op& op : ops_of(stage)) {
-        if (const auto* net = std::get_if<DeltaNet>(&op))
-          recur(builder, inputs, *net, state_.recurrence(*net), nullptr);
+        if (const auto* net = std::get_if<DeltaNet>(&op)) replay(builder, inputs, *net, state_.recurrence(*net));
       }
     }
     return plan;
@@ -198,7 +197,7 @@ class GgmlRuntime final : public Runtime {
     const auto port = [&](Value value) {
       Node whole = shares_.at(stage.device).port(value).tensor();
       const auto& rows = pass.lists[stages_.is_narrow(value) ? Pass::kOutputs : Pass::kCells];
-      return ggml_view_2d(builder.context, whole, value.width, std::ssize(rows), whole->nb[1], 0);
+      return builder.rows_of(whole, 0, std::ssize(rows));
     };
     Lowering lowering(program_, builder, inputs, state_, port);
     std::set<int> narrowed;

@@ -65,7 +65,7 @@ class GgmlScorer final : public Scorer {
     ggml_set_input(plan.input);
     Node x = ggml_cont(builder.context,
                        ggml_view_2d(builder.context, plan.input, table_->ne[0], rows, plan.input->nb[1], 0));
-    const std::array planes = {ggml_view_2d(builder.context, table_, table_->ne[0], outputs, table_->nb[1], 0)};
+    const std::array planes = {builder.rows_of(table_, 0, outputs)};
     plan.results = results_.add(
         builder, builder.spoiled_by(builder.product(head_.matrix, planes, builder.normed(x, head_.norm)), x));
     ThreadPool alone(1);

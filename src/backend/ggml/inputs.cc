@@ -24,6 +24,12 @@ Node PassNodes::list(size_t index) {
   });
 }
 
+Node PassNodes::pick(Node x, Pass::List index) {
+  const auto run = pass.runs.find(index);
+  if (run == pass.runs.end()) return builder_.gather(x, list(index));
+  return builder_.rows_of(x, run->second, std::ssize(pass.lists[index]));
+}
+
 // For each cell and each of some rows, the cell's entry less the row's.
 Node PassNodes::differences(Node table, Pass::List list_of_rows, Rows rows) {
   ggml_context* context = builder_.context;
@@ -52,8 +58,7 @@ Node PassNodes::mask(Sight sight) {
     Node mask = ggml_new_tensor_2d(context, GGML_TYPE_F16, pass.cells, all);
     for (int64_t first = 0; first < all; first += kMaskRows) {
       const Rows rows{first, std::min(kMaskRows, all - first)};
-      builder_.store(mask_by_tables(sight, rows),
-                     ggml_view_2d(context, mask, pass.cells, rows.count, mask->nb[1], first * mask->nb[1]));
+      builder_.store(mask_by_tables(sight, rows), builder_.rows_of(mask, first, rows.count));
     }
     const auto& sights = inputs_.layout_.sights;
     Node places = list(Pass::kFirstMask + (std::ranges::find(sights, sight) - sights.begin()));

@@ -31,6 +31,8 @@ class PassNodes {
       : pass(planned), inputs_(inputs), builder_(builder) {}
 
   Node list(size_t index);
+  // The rows of `x` that a list names.
+  Node pick(Node x, Pass::List index);
   // F16, of [cells, rows].
   Node mask(Sight sight);
 

@@ -19,6 +19,14 @@ bool is_rotated(Node pool, int64_t head_size) {
 
 }  // namespace
 
+size_t most_tensors(std::span<const Op> ops) {
+  size_t count = 512 + 64 * ops.size();
+  for (const Op& op : ops) {
+    if (const auto* experts = std::get_if<Experts>(&op)) count += size_t{2} * experts->weights.used;
+  }
+  return count;
+}
+
 void Lowering::lower(size_t op) {
   op_ = op;
   std::visit([&](const auto& each) { add(each); }, program_.ops[op]);
@@ -34,7 +42,7 @@ Node Lowering::value(Value handle) {
 
 Node Lowering::read(const Input& input) {
   Node x = builder_.normed(value(input.value), input.norm);
-  return input.gate ? ggml_swiglu_split(context_, value(*input.gate), x) : x;
+  return input.gate ? builder_.gated(value(*input.gate), x) : x;
 }
 
 void Lowering::add(const Join& op) {
@@ -117,34 +125,42 @@ void Lowering::add(const ChainConvolution& op) {
                              op.group_size * sizeof(float), tap * earlier->nb[1]);
     Node factors = ggml_repeat_4d(context_, ggml_cont(context_, shift), op.group_size, op.groups(), rows, 1);
     Node term = ggml_mul(context_, builder_.as_rows(ggml_add(context_, factors, base), op.out.width),
-                         ggml_view_2d(context_, earlier, op.out.width, rows, earlier->nb[1], 0));
+                         builder_.rows_of(earlier, 0, rows));
     out = out != nullptr ? ggml_add(context_, term, out) : term;
   }
   values_[op.out.id] = out;
 }
 
 void Lowering::add(const DeltaNet& op) {
-  Node rows = tape_rows(builder_, op.params, value(op.mixed), value(op.alpha), value(op.beta));
-  values_[op.out.id] = recur(builder_, inputs_, op, state_.recurrence(op), rows);
+  values_[op.out.id] =
+      recur(builder_, inputs_, op, state_.recurrence(op), {value(op.mixed), value(op.alpha), value(op.beta)});
 }
 
+// The choice of experts and the sum of their results are each a run of nodes that backends have one kernel for.
 void Lowering::add(const Experts& op) {
   const ExpertWeights& experts = op.weights;
   Node x = read(op.input);
   const int64_t rows = x->ne[1];
   Node scores = builder_.product(experts.router, x);
-  Node chosen = ggml_cont(context_, ggml_argsort_top_k(context_, scores, experts.used));
+  Node chosen = ggml_argsort_top_k(context_, scores, experts.used);
   Node top_scores = builder_.gather(ggml_reshape_3d(context_, scores, 1, scores->ne[0], rows), chosen);
-  Node shares = ggml_soft_max(context_, ggml_reshape_3d(context_, top_scores, experts.used, 1, rows));
+  Node shares = ggml_soft_max(context_, builder_.as_rows(top_scores, experts.used));
+  shares = builder_.beside(ggml_reshape(context_, shares, top_scores), scores);
 
   Node each = ggml_reshape_3d(context_, x, x->ne[0], 1, rows);
   Node gate = builder_.product(experts.gate, each, chosen);
   Node hidden = experts.joined_gate_up ? ggml_swiglu(context_, gate)
-                                       : ggml_swiglu_split(context_, gate, builder_.product(experts.up, each, chosen));
-  Node weighted = ggml_mul(context_, builder_.transposed(builder_.product(experts.down, hidden, chosen)), shares);
-  Node out = ggml_add(context_, builder_.as_rows(ggml_sum_rows(context_, weighted), op.out.width), value(op.residual));
+                                       : builder_.gated(gate, builder_.product(experts.up, each, chosen));
+  Node weighted = ggml_mul(context_, builder_.product(experts.down, hidden, chosen), shares);
+  std::vector<Node> terms;
+  for (int expert = 0; expert < experts.used; ++expert) {
+    terms.push_back(builder_.entered(
+        ggml_view_2d(context_, weighted, op.out.width, rows, weighted->nb[2], expert * weighted->nb[1])));
+  }
+  Node sum = *std::ranges::fold_left_first(terms, std::bind_front(ggml_add, context_));
+  Node out = ggml_add(context_, builder_.beside(sum, shares), value(op.residual));
   if (const auto& shared = experts.shared) {
-    hidden = ggml_swiglu_split(context_, builder_.product(shared->gate, x), builder_.product(shared->up, x));
+    hidden = builder_.gated(builder_.product(shared->gate, x), builder_.product(shared->up, x));
     Node weight = ggml_sigmoid(context_, builder_.product(shared->router, x));
     out = ggml_add(context_, out, ggml_mul(context_, builder_.product(shared->down, hidden), weight));
   }

@@ -2,14 +2,15 @@
 
 #include <functional>
 #include <map>
+#include <span>
 
 #include "backend/ggml/inputs.h"
 #include "backend/ggml/state.h"
 
 namespace gallop::ggml {
 
-// A graph of this many ops has no more tensors, and they have no more constants.
-constexpr size_t most_tensors(size_t ops) { return 64 * ops + 512; }
+// A graph of these ops has no more tensors, and they have no more constants.
+size_t most_tensors(std::span<const Op> ops);
 
 // Turns a range of a program's ops into ggml's, for the passes of one shape.
 class Lowering {

@@ -4,19 +4,30 @@
 
 #include "backend/ggml/versions.h"
 
+// On a GPU each of these small nodes costs about as much as reading 5 MB of weights, so there are as few as can be.
 namespace gallop::ggml {
 namespace {
+
+struct Gates {
+  Node log_decay, beta;  // Of [heads, steps of all the sequences].
+};
 
 // The steps of all the sequences' windows, ready for the recurrence.
 class Steps {
  public:
-  Steps(const Builder& builder, PassNodes& inputs, const DeltaNet& op, Node rows)
-      : context_(builder.context), op_(op), sequences_(inputs.list(Pass::kSequences)->ne[0]) {
+  // Draws the windows from `rows`, and leaves the end of each on its tape.
+  Steps(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state, Node rows)
+      : builder_(builder),
+        context_(builder.context),
+        inputs_(inputs),
+        op_(op),
+        sequences_(std::ssize(inputs.pass.lists[Pass::kSequences])),
+        stored_(state.matrices),
+        matrices_(inputs.pick(stored_, Pass::kSequences)) {
     const DeltaNetParams& params = op.params;
-    Node windows = builder.gather(rows, inputs.list(Pass::kWindows));
-    const int64_t length = windows->ne[1] / sequences_;
-    windows =
-        ggml_view_3d(context_, windows, op.mixed.width, length, sequences_, windows->nb[1], length * windows->nb[1], 0);
+    Node windows = inputs.pick(rows, Pass::kWindows);
+    builder.scatter(state.tape, inputs.pick(windows, Pass::kKept), inputs.list(Pass::kTapeRows));
+    windows = ggml_reshape_3d(context_, windows, op.mixed.width, windows->ne[1] / sequences_, sequences_);
     Node kernel = builder.as_rows(builder.weights.floats(params.convolution), params.taps);
     mixed_ = ggml_silu(context_, ggml_ssm_conv(context_, builder.transposed(windows), kernel));
 
@@ -25,25 +36,33 @@ class Steps {
     Node both = heads(mixed_, 0, 2 * params.key_heads, 0, mixed_->ne[1]);
     both = ggml_scale(context_, ggml_rms_norm(context_, both, params.epsilon / size), 1 / std::sqrt(size));
     unit_heads_ = ggml_reshape_3d(context_, both, both->ne[0] * both->ne[1], both->ne[2], sequences_);
-
-    Node gates = ggml_view_2d(context_, rows, int64_t{2} * params.value_heads, rows->ne[1], rows->nb[1],
-                              op.mixed.width * sizeof(float));
-    gates_ = builder.gather(builder.as_rows(ggml_cont(context_, gates), params.value_heads), inputs.list(Pass::kGates));
   }
 
-  // Runs the next `count` steps of each window. Returns a result for each, and the matrices afterwards.
-  std::pair<Node, Node> run(int64_t count, Node matrices) {
-    const int key_heads = op_.params.key_heads;
-    Node out = gated_delta_net(context_, {heads(unit_heads_, 0, key_heads, done_, count),
-                                          heads(unit_heads_, key_heads, key_heads, done_, count),
-                                          heads(mixed_, 2 * key_heads, op_.params.value_heads, done_, count),
-                                          next_gates(count), next_gates(count), matrices});
-    done_ += count;
-    Node results = ggml_view_2d(context_, out, op_.out.width, count * sequences_, out->nb[1], 0);
-    return {results, ggml_view_2d(context_, out, matrices->ne[0], sequences_, matrices->nb[1], ggml_nbytes(results))};
+  // Both return a result for each step. The first part must run first.
+  Node advance(Gates gates) {
+    Node results = run(gates, 0, inputs_.pass.advances);
+    if (inputs_.pass.runs.contains(Pass::kSequences)) {
+      matrices_ = builder_.store(matrices_, inputs_.pick(stored_, Pass::kSequences));
+    } else {
+      builder_.scatter(stored_, matrices_, inputs_.list(Pass::kSequences));
+    }
+    return results;
   }
+  Node draft(Gates gates) { return run(gates, inputs_.pass.advances, inputs_.pass.drafts); }
 
  private:
+  Node run(Gates gates, int64_t first, int64_t count) {
+    const int key_heads = op_.params.key_heads, value_heads = op_.params.value_heads;
+    const auto by_head = [&](Node x) { return ggml_reshape_4d(context_, x, 1, value_heads, count, sequences_); };
+    Node out = gated_delta_net(context_, {heads(unit_heads_, 0, key_heads, first, count),
+                                          heads(unit_heads_, key_heads, key_heads, first, count),
+                                          heads(mixed_, 2 * key_heads, value_heads, first, count),
+                                          by_head(gates.log_decay), by_head(gates.beta), matrices_});
+    Node results = builder_.rows_of(out, 0, count * sequences_);
+    matrices_ = ggml_view_2d(context_, out, stored_->ne[0], sequences_, stored_->nb[1], ggml_nbytes(results));
+    return results;
+  }
+
   // [size, count, steps, sequences], of a tensor of [channels, all steps, sequences].
   Node heads(Node x, int first, int count, int64_t first_step, int64_t steps) const {
     const size_t head_bytes = op_.params.head_size * sizeof(float);
@@ -51,51 +70,51 @@ class Steps {
                         first * head_bytes + first_step * x->nb[1]);
   }
 
-  Node next_gates(int64_t steps) {
-    const size_t row = gates_->nb[1];
-    const size_t first =
-        std::exchange(gate_rows_, gate_rows_ + round_up<size_t>(steps * sequences_, Pass::kGateAlignment));
-    return ggml_view_4d(context_, gates_, 1, gates_->ne[0], steps, sequences_, sizeof(float), row, steps * row,
-                        first * row);
-  }
-
+  const Builder& builder_;
   ggml_context* context_;
+  PassNodes& inputs_;
   const DeltaNet& op_;
   int64_t sequences_;
-  Node mixed_, unit_heads_, gates_;
-  int64_t done_ = 0;
-  size_t gate_rows_ = 0;
+  Node stored_, matrices_, mixed_, unit_heads_;
 };
+
+// Draws the gates of both parts from `all`, and leaves those of the drafts on the tape.
+std::pair<Gates, Gates> draw_gates(const Builder& builder, PassNodes& inputs, const Recurrence& state, Node all) {
+  const Pass& pass = inputs.pass;
+  Node drawn = builder.gather(all, inputs.list(Pass::kGates));
+  const int64_t of_drafts = std::ssize(pass.lists[Pass::kTapeGates]), of_advances = drawn->ne[1] - of_drafts;
+  if (of_drafts > 0) {
+    builder.scatter(state.gates, builder.rows_of(drawn, of_advances, of_drafts), inputs.list(Pass::kTapeGates));
+  }
+  const auto part = [&](int64_t first, int64_t rows, int64_t steps) {
+    const int64_t count = steps * std::ssize(pass.lists[Pass::kSequences]);
+    return Gates{builder.rows_of(drawn, first, count), builder.rows_of(drawn, first + rows / 2, count)};
+  };
+  return {part(0, of_advances, pass.advances), part(of_advances, of_drafts, pass.drafts)};
+}
 
 }  // namespace
 
-Node tape_rows(const Builder& builder, const DeltaNetParams& params, Node mixed, Node alpha, Node beta) {
+Node recur(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state, RecurrentRows rows) {
   ggml_context* context = builder.context;
-  alpha = ggml_add(context, alpha, builder.weights.floats(params.alpha_bias));
-  Node log_decay = ggml_mul(context, ggml_softplus(context, alpha), builder.weights.floats(params.decay));
-  return ggml_concat(context, mixed, ggml_concat(context, log_decay, ggml_sigmoid(context, beta), 0), 0);
+  const Pass& pass = inputs.pass;
+  const auto stacked = [&](Node above, Node below) { return above ? ggml_concat(context, above, below, 1) : below; };
+  Steps steps(builder, inputs, op, state, stacked(inputs.pick(state.tape, Pass::kReplayed), rows.mixed));
+  Node alpha = ggml_add(context, rows.alpha, builder.weights.floats(op.params.alpha_bias));
+  const Gates own{ggml_mul(context, ggml_softplus(context, alpha), builder.weights.floats(op.params.decay)),
+                  ggml_sigmoid(context, rows.beta)};
+  if (pass.straight) return steps.advance(own);
+
+  const auto [advancing, drafting] =
+      draw_gates(builder, inputs, state, stacked(state.gates, stacked(own.log_decay, own.beta)));
+  Node results = pass.advances > 0 ? steps.advance(advancing) : nullptr;
+  if (pass.drafts > 0) results = stacked(results, steps.draft(drafting));
+  return inputs.pick(results, Pass::kResults);
 }
 
-Node recur(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state, Node rows) {
-  const Pass& pass = inputs.pass;
-  Node replayed = builder.gather(state.tape, inputs.list(Pass::kReplayed));
-  Node all = rows != nullptr ? ggml_concat(builder.context, replayed, rows, 1) : replayed;
-  if (!pass.lists[Pass::kKept].empty()) {
-    builder.scatter(state.tape, builder.gather(all, inputs.list(Pass::kKept)), inputs.list(Pass::kTapeRows));
-  }
-
-  Steps steps(builder, inputs, op, all);
-  Node matrices = builder.gather(state.matrices, inputs.list(Pass::kSequences));
-  Node results = nullptr;
-  if (pass.advances > 0) {
-    std::tie(results, matrices) = steps.run(pass.advances, matrices);
-    builder.scatter(state.matrices, matrices, inputs.list(Pass::kSequences));
-  }
-  if (pass.drafts > 0) {
-    Node drafted = steps.run(pass.drafts, matrices).first;
-    results = results != nullptr ? ggml_concat(builder.context, results, drafted, 1) : drafted;
-  }
-  return rows != nullptr ? builder.gather(results, inputs.list(Pass::kResults)) : nullptr;
+void replay(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state) {
+  Steps(builder, inputs, op, state, inputs.pick(state.tape, Pass::kReplayed))
+      .advance(draw_gates(builder, inputs, state, state.gates).first);
 }
 
 }  // namespace gallop::ggml

@@ -5,11 +5,14 @@
 
 namespace gallop::ggml {
 
-// What a tape holds for each row of a pass.
-Node tape_rows(const Builder& builder, const DeltaNetParams& params, Node mixed, Node alpha, Node beta);
+// What a DeltaNet reads, for each row of a pass.
+struct RecurrentRows {
+  Node mixed, alpha, beta;
+};
 
-// Runs a DeltaNet over the windows that sequences.h describes, and returns the result of each of the pass's `rows`.
-// With none, it only replays.
-Node recur(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state, Node rows);
+// Runs a DeltaNet over the windows that step_windows.h describes, and returns the result of each row.
+Node recur(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state, RecurrentRows rows);
+// The same for a pass of no rows.
+void replay(const Builder& builder, PassNodes& inputs, const DeltaNet& op, const Recurrence& state);
 
 }  // namespace gallop::ggml

@@ -1,11 +1,13 @@
 #include "backend/ggml/sequences.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cassert>
-#include <numeric>
 #include <ranges>
 
+#include "backend/ggml/buckets.h"
+#include "backend/ggml/step_windows.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -13,27 +15,10 @@ namespace gallop::ggml {
 namespace {
 
 constexpr int kCellAlignment = 256;
-constexpr int kWidestBucket = 32;
 constexpr int kNoSequence = -2;
-
-// Narrow passes are the common ones, and there a spare row costs the most.
-int bucket(size_t count) {
-  const int step = count <= 8 ? 1 : count <= 16 ? 4 : count <= 64 ? 8 : kWidestBucket;
-  return round_up(static_cast<int>(count), step);
-}
-
-// For what costs little beside a row, and would otherwise multiply the number of graphs.
-int coarse_bucket(size_t count) {
-  return count > 64 ? bucket(count) : static_cast<int>(std::bit_ceil(std::max<size_t>(count, 8)));
-}
 
 int cell_bucket(int cells) {
   return round_up(cells, std::max(1024, static_cast<int>(std::bit_floor(static_cast<unsigned>(cells))) / 8));
-}
-
-void append_run(std::vector<int32_t>& list, size_t first, size_t count) {
-  list.resize(list.size() + count);
-  std::iota(list.end() - count, list.end(), static_cast<int32_t>(first));
 }
 
 }  // namespace
@@ -51,13 +36,14 @@ int Layout::cells() const { return round_up(context + sequences * kMaxDrafts + k
 bool Layout::has_windows() const { return std::ranges::any_of(sights, std::identity(), &Sight::window); }
 
 size_t Layout::most_indices() const {
-  const size_t for_sequence = recurrent ? 4 * (kMaxPassRows + 3 * kMaxDrafts + history) : 0;
+  const size_t for_sequence = recurrent ? 4 * (kMaxPassRows + 4 * kMaxDrafts + history) : 0;
   return (sights.size() * kMaxPassRows + Pass::kFirstMask + 4) * kMaxPassRows + sequences * for_sequence;
 }
 
 std::vector<int> Pass::shape() const {
-  std::vector<int> shape = {cells, advances, drafts};
+  std::vector<int> shape = {cells, advances, drafts, straight ? 1 : 0};
   for (const auto& list : lists) shape.push_back(static_cast<int>(list.size()));
+  for (const auto& [list, start] : runs) shape.append_range(std::array<int, 2>{list, start});
   return shape;
 }
 
@@ -95,7 +81,14 @@ Pass Sequences::plan(std::span<const Branch> branches) {
   release(padding, 0);
   plan_rows(pass);
   for (const Sight sight : layout_.sights) pass.lists.push_back(plan_mask(sight, pass));
-  if (layout_.recurrent) plan_recurrence(branches, pass);
+  if (layout_.recurrent) {
+    std::vector<Window> windows;
+    for (const Branch& branch : branches) {
+      windows.emplace_back(branch.sequence, std::exchange(sequences_[branch.sequence].unreplayed, 0),
+                           branch.certain.size(), branch.drafts.size());
+    }
+    plan_windows(layout_, windows, pass);
+  }
 
   if (first_changed_ < end_changed_) {
     pass.first_changed = first_changed_;
@@ -254,53 +247,6 @@ std::vector<int32_t> Sequences::plan_mask(Sight sight, const Pass& pass) const {
   const size_t count = bucket(pass.rows);
   if (count > 0) places.resize(count * coarse_bucket(std::max(count, longest)), places.front());
   return places;
-}
-
-void Sequences::plan_recurrence(std::span<const Branch> branches, Pass& pass) {
-  const auto advance = [&](const Branch& each) { return sequences_[each.sequence].unreplayed + each.certain.size(); };
-  const auto widest = [&](auto width) { return std::ranges::max(branches | std::views::transform(width)); };
-  const size_t most_advanced = widest(advance);
-  const size_t most_drafts = widest([](const Branch& branch) { return branch.drafts.size(); });
-  const size_t drafts = pass.drafts = std::min(layout_.longest_chain, bucket(most_drafts + 1) - 1);
-  const size_t advances = pass.advances = most_advanced == 0 || most_advanced + drafts == 1
-                                              ? static_cast<int>(most_advanced)
-                                              : coarse_bucket(most_advanced);
-  const size_t history = layout_.history;
-  const size_t replayed = history + std::min<size_t>(advances, layout_.longest_chain);
-
-  auto& lists = pass.lists;
-  auto& windows = lists[Pass::kWindows];
-  const int zeros = static_cast<int>(branches.size() * replayed);
-  std::vector<int32_t> advancing, drafting;
-  size_t next_row = zeros + 1;
-  for (size_t i = 0; i < branches.size(); ++i) {
-    const Branch& branch = branches[i];
-    const size_t steps = advance(branch);
-    lists[Pass::kSequences].push_back(branch.sequence);
-    append_run(lists[Pass::kReplayed], layout_.tape_start(branch.sequence), replayed);
-    append_run(lists[Pass::kTapeRows], layout_.tape_start(branch.sequence), history + drafts);
-
-    windows.insert(windows.end(), advances - steps, zeros);
-    append_run(windows, i * replayed, history + std::exchange(sequences_[branch.sequence].unreplayed, 0));
-    append_run(windows, next_row, branch.certain.size() + branch.drafts.size());
-    windows.insert(windows.end(), drafts - branch.drafts.size(), zeros);
-    advancing.insert(advancing.end(), advances - steps, zeros);
-    advancing.append_range(std::span(windows).last(steps + drafts).first(steps));
-    drafting.append_range(std::span(windows).last(drafts));
-    lists[Pass::kKept].append_range(std::span(windows).last(history + drafts));
-
-    append_run(lists[Pass::kResults], (i + 1) * advances - branch.certain.size(), branch.certain.size());
-    append_run(lists[Pass::kResults], branches.size() * advances + i * drafts, branch.drafts.size());
-    next_row += branch.certain.size() + branch.drafts.size();
-  }
-  for (const auto* steps : {&advancing, &drafting}) {
-    for (const int half : {0, 1}) {
-      for (const int row : *steps) lists[Pass::kGates].push_back(2 * row + half);
-      lists[Pass::kGates].resize(round_up<size_t>(lists[Pass::kGates].size(), Pass::kGateAlignment));
-    }
-  }
-  lists[Pass::kReplayed].push_back(layout_.zero_row());
-  lists[Pass::kResults].resize(bucket(pass.rows));
 }
 
 }  // namespace gallop::ggml

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <queue>
 #include <span>
 #include <utility>
@@ -14,11 +15,6 @@
 //
 // Attention has one pool of cells for all sequences. A draft has a cell like any token, so a commit moves nothing. The
 // device makes the mask itself, from a table of each cell's owner, so what a step sends does not grow with the context.
-//
-// A recurrent layer has a window of steps for each sequence, and runs twice. The first part of the window holds the
-// drafts accepted since the last pass and the certain tokens, and advances the state. The second holds the new drafts,
-// and its state is thrown away; they go on the sequence's tape, for the next pass to replay. Both are padded with steps
-// whose gates are zero, which leave the state as it is.
 namespace gallop::ggml {
 
 // A mask is made in floats, which take twice its room, so only this many rows at a time.
@@ -45,6 +41,7 @@ struct Layout {
   bool has_windows() const;
   int tape_start(int sequence) const { return sequence * (history + longest_chain); }
   int zero_row() const { return tape_start(sequences); }
+  int tape_gates() const { return 2 * (zero_row() + 1); }
   size_t most_indices() const;
 };
 
@@ -61,11 +58,14 @@ struct Pass {
     kOutputs,    // The rows that get logits.
     kPrevious,   // For each row and one more, the row before it in its chain, or that one more.
     kSequences,  // For each branch.
-    kReplayed,   // Rows of the tape. Followed by the pass's own rows, they are what the next three lists draw from.
+    kReplayed,   // Rows of the tape. Followed by the pass's own rows, they are what kWindows draws from.
     kWindows,    // For each branch: the convolution's history, and the steps.
-    kGates,      // Half rows, in four padded runs: the decays and betas of the steps that advance, then of the drafts.
-    kKept,       // What the tapes get.
-    kTapeRows,   // Where that goes.
+    kKept,       // The rows of the windows that the tapes get.
+    kTapeRows,   // Where those go.
+    // Four padded runs: the decays and betas of the steps that advance, then of the drafts. They are drawn from the
+    // tape's gates, followed by the pass's own decays and its betas.
+    kGates,
+    kTapeGates,  // Where the last two of those runs go.
     kResults,    // For each row, its place among the results of both parts.
     kFirstMask,  // For each sight, the places in the mask where a row sees a cell that no table lists.
   };
@@ -77,6 +77,9 @@ struct Pass {
   int rows = 0, outputs = 0;     // Without the padding.
   int cells = 0;                 // How many of the pool's first cells attention reads.
   int advances = 0, drafts = 0;  // The steps in the two parts of a window.
+  bool straight = false;         // Whether the steps are just the pass's rows, so that their gates need no list.
+  // Each list that only counts upwards, with its start. A graph takes a view for it, where others cost it a copy.
+  std::map<List, int> runs;
 
   // The stretch of the tables that has changed.
   int first_changed = 0;
@@ -132,7 +135,6 @@ class Sequences {
   void add_rows(const Branch& branch, Pass& pass);
   void plan_rows(Pass& pass) const;
   std::vector<int32_t> plan_mask(Sight sight, const Pass& pass) const;
-  void plan_recurrence(std::span<const Branch> branches, Pass& pass);
 
   Layout layout_;
   std::vector<Sequence> sequences_;

@@ -19,7 +19,9 @@ Layout make_layout(const Program& program, const Placement& placement, const Run
       if (!std::ranges::contains(layout.sights, sight)) layout.sights.push_back(sight);
     } else if (const auto* delta_net = std::get_if<DeltaNet>(&op)) {
       const int history = delta_net->params.taps - 1;
-      if (layout.recurrent && history != layout.history) fail("on ggml, all convolutions must have the same length");
+      if (history == 0 || (layout.recurrent && history != layout.history)) {
+        fail("on ggml, all convolutions must have the same length, of at least 2");
+      }
       layout.recurrent = true;
       layout.history = history;
     }
@@ -46,7 +48,7 @@ std::vector<Pass> trial_passes(const Program& program, const Layout& layout) {
   return passes;
 }
 
-Share::Share(DevicePtr place, const Layout& layout, size_t ops)
+Share::Share(DevicePtr place, const Layout& layout, std::span<const Op> ops)
     : device(std::move(place)),
       weights(*device, most_tensors(ops)),
       store(*device, GGML_BACKEND_BUFFER_USAGE_ANY, most_tensors(ops)),
@@ -75,13 +77,13 @@ std::vector<std::string> gallop::find_objections(const DevicePtr& device, const 
                                                  const RuntimeOptions& options) {
   using namespace ggml;
   const Layout layout = make_layout(program, Placement(program.ops.size(), device), options);
-  Share share(device, layout, program.ops.size());
+  Share share(device, layout, program.ops);
   State state(layout, options);
   for (const Op& op : program.ops) state.add(op, share.store);
   std::vector<std::string> objections(program.ops.size());
   for (const Pass& pass : trial_passes(program, layout)) {
     for (size_t op = 0; op < program.ops.size(); ++op) {
-      const Graph graph(most_tensors(1));
+      const Graph graph(most_tensors(std::span(program.ops).subspan(op, 1)));
       Builder builder(graph, share.weights);
       PassNodes inputs(share.inputs, pass, builder);
       Lowering lowering(program, builder, inputs, state, [&](Value value) {

@@ -18,7 +18,7 @@ std::vector<Pass> trial_passes(const Program& program, const Layout& layout);
 class Share {
  public:
   // `layout` must outlive this.
-  Share(DevicePtr place, const Layout& layout, size_t ops);
+  Share(DevicePtr place, const Layout& layout, std::span<const Op> ops);
 
   // Gives a value a port, in which it enters or leaves a stage. A port serves one value after another.
   void add_port(Value value, size_t first_stage, size_t last_stage);

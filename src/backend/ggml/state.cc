@@ -24,7 +24,8 @@ void State::add(const Op& op, TensorStore& store) {
     const int64_t heads = net->params.value_heads;
     recurrences_[net] = {
         store.add_zeros(GGML_TYPE_F32, heads * net->params.head_size * net->params.head_size, layout_.sequences),
-        store.add_zeros(GGML_TYPE_F32, net->mixed.width + 2 * heads, layout_.zero_row() + 1)};
+        store.add_zeros(GGML_TYPE_F32, net->mixed.width, layout_.zero_row()),
+        store.add_zeros(GGML_TYPE_F32, heads, layout_.tape_gates())};
   }
 }
 
@@ -69,7 +70,10 @@ std::vector<State::Extent> State::state_extents(int sequence) const {
   };
   for (const auto& [op, recurrence] : recurrences_) {
     add(recurrence.matrices, sequence, 1);
-    add(recurrence.tape, layout_.tape_start(sequence), layout_.history);
+    for (const size_t row : std::views::iota(layout_.tape_start(sequence)) | std::views::take(layout_.history)) {
+      add(recurrence.tape, row, 1);
+      add(recurrence.gates, 2 * row, 2);
+    }
   }
   return extents;
 }

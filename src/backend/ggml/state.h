@@ -17,7 +17,8 @@ struct AttentionCache {
 
 struct Recurrence {
   ggml_tensor* matrices;  // A row for each sequence.
-  ggml_tensor* tape;      // Rows of [mixed | log of the decay | beta], laid out as Layout says.
+  ggml_tensor* tape;      // Rows of `mixed`, laid out as Layout says.
+  ggml_tensor* gates;     // Two rows for each of those: the log of the decay, and beta.
 };
 
 // What the layers remember of all the sequences, on any number of devices. A snapshot does not show where each was.
