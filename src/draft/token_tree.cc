@@ -14,6 +14,14 @@ int TokenTree::child(int parent, Token token) const {
   return node;
 }
 
+int TokenTree::best_child(int parent) const {
+  int best = kNone;
+  for_each_child(parent, [&](int node) {
+    if (best == kNone || std::pair(-nodes_[node].reach, node) < std::pair(-nodes_[best].reach, best)) best = node;
+  });
+  return best;
+}
+
 float TokenTree::openness(int node) const {
   float open = 1;
   for_each_child(node, [&](int each) { open -= nodes_[each].chance; });

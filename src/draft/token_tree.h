@@ -47,6 +47,8 @@ class TokenTree {
   const Node& operator[](int node) const { return nodes_[node]; }
 
   int child(int parent, Token token) const;
+  // The oldest of the likeliest, or kNone.
+  int best_child(int parent) const;
   // The chance that the next token is none of the node's children.
   float openness(int node) const;
 

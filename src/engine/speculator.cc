@@ -99,10 +99,12 @@ bool Speculator::find_frontiers(int source, std::span<Proposal* const> proposals
     draft.frontier.clear();
     if (sources_[source].only_for_guided && draft.guide == nullptr) continue;
     size_t room = costly ? kMaxDrafts : kMaxNodes;
-    for (int node = 0; node < tree.size() && tree.size() < kMaxNodes; ++node) {
+    for (int node = 0, on_chain = TokenTree::kRoot; node < tree.size() && tree.size() < kMaxNodes; ++node) {
+      const bool can_be_verified = takes_forks_ || node == on_chain;
+      if (node == on_chain) on_chain = tree.best_child(node);
       if (tree[node].has_consulted(source)) {
         room -= std::min<size_t>(room, 1);
-      } else if (tree[node].depth < draft.max_depth && is_due(tree, node)) {
+      } else if (can_be_verified && tree[node].depth < draft.max_depth && is_due(tree, node)) {
         draft.frontier.push_back(node);
       }
     }

@@ -128,7 +128,7 @@ struct FakeDrafterTraits {
   double accuracy = 0.8;  // How often its first guess is the model's favourite. It always claims to be sure.
   double ms = 2;
   bool broken = false;
-  int calls = 0;
+  int calls = 0, nodes = 0;
 };
 
 class FakeDrafter final : public Drafter {
@@ -145,6 +145,7 @@ class FakeDrafter final : public Drafter {
     if (traits_.broken) fail("it is broken");
     for (Draft* draft : drafts) {
       for (const int node : draft->frontier) {
+        ++traits_.nodes;
         std::vector<Token> text(draft->context.size() + draft->tree[node].depth);
         const uint64_t hash = hash_of(draft->tree.tail(draft->context, node, text));
         const bool right = static_cast<double>(hash >> 8 & 0xFFFF) < 0x10000 * traits_.accuracy;

@@ -263,6 +263,15 @@ TEST(Speed, AGoodDrafterGivesNearlyAllThatItCan) { EXPECT_GT(Rig({}).speedup(150
 TEST(Speed, AWrongDrafterCostsLittle) { EXPECT_GT(Rig({.drafter = {.accuracy = 0}}).speedup(500), 0.97); }
 TEST(Speed, ADearDrafterCostsLittle) { EXPECT_GT(Rig({.drafter = {.accuracy = 0.9, .ms = 40}}).speedup(500), 0.97); }
 
+TEST(Speed, OnlyAChainIsDraftedIfOnlyAChainCanBeVerified) {
+  for (const bool forks : {true, false}) {
+    Rig rig({.forks = forks, .drafter = {.ms = 0.1}});
+    rig.run(request(1, 5, 500, 1.5F));
+    EXPECT_GT(rig.drafter.calls, 100);
+    EXPECT_EQ(rig.drafter.nodes > rig.drafter.calls, forks);
+  }
+}
+
 TEST(Speed, RowsThatTurnOutDearAreSoonGivenUp) {
   Rig rig({.ms_a_row = 31.5});
   rig.speedup(100);
