@@ -4,12 +4,15 @@
 #include <ggml-backend.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <fstream>
 #include <print>
 
 #include "base/log.h"
 #include "chat/grammar/reply_grammar.h"
 #include "engine/decoder.h"
+#include "engine/measure.h"
 #include "engine/sources.h"
 #include "test_devices.h"
 
@@ -19,6 +22,7 @@ struct Traffic {
   double graphs_built, graphs_run, copies, bytes_sent, bytes_fetched, bytes_between;
 };
 Traffic traffic;
+int nodes_run = 0;
 bool is_inside_copy = false;
 
 template <class Function>
@@ -42,6 +46,10 @@ bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
 
 ggml_status ggml_backend_graph_compute(ggml_backend_t backend, ggml_cgraph* cgraph) {
   ++traffic.graphs_run;
+  for (int i = 0; i < ggml_graph_n_nodes(cgraph); ++i) {
+    constexpr std::array kViews = {GGML_OP_VIEW, GGML_OP_RESHAPE, GGML_OP_PERMUTE, GGML_OP_TRANSPOSE};
+    nodes_run += std::ranges::contains(kViews, ggml_graph_node(cgraph, i)->op) ? 0 : 1;
+  }
   return real(ggml_backend_graph_compute, __func__)(backend, cgraph);
 }
 
@@ -168,6 +176,17 @@ TEST_P(DeviceTraffic, StaysSmallAndSteadyInsideALongToolCall) {
     EXPECT_LE(between, 1.05 * free_text.a_step.bytes_between);
     // Shortlists, and not a tap or a whole row.
     EXPECT_LE(fetched, 1.01 * sizeof(float) * (each.rows_a_step * (2 * kShortlist + 1) + kDepth * (2 * 64 + 1)));
+  }
+}
+
+// On a GPU, each node takes microseconds however little it does.
+TEST_P(DeviceTraffic, APassHasFewNodes) {
+  const std::array<Token, kDepth + 1> tokens{};
+  for (const auto [rows, most] : {std::pair{1, 150}, {kDepth + 1, 171}}) {
+    nodes_run = 0;
+    run_chain(*runtime_, std::span(tokens).first(rows));
+    EXPECT_LE(nodes_run, most) << rows << " rows";
+    EXPECT_GT(nodes_run, most / 2);
   }
 }
 
