@@ -42,8 +42,7 @@ class Work:
     def settings(self, sweep: bool) -> Settings:
         if not sweep:
             return self.best
-        peers = [IK, LLAMA] if self.model != TERNARY else [LLAMA]  # ik_llama.cpp has no Q2_0.
-        return self.best | {name: self.workload.settings[name] for name in peers if len(self.best) > 1}
+        return self.best | {name: self.workload.settings[name] for name in (IK, LLAMA) if len(self.best) > 1}
 
 
 @dataclass
@@ -81,9 +80,9 @@ WORK = {
     **{f"new-{name}": real_text(name, held_out=True) for name in REAL_TEXT},
     "prompt": work(HYBRID, BRIEF["prompt"], [IK_BEST, ""], [""]),
     "short-prompt": work(REAL, LONGER["prompt"], [IK_BEST, ""], [""]),
-    "ternary-plain": work(TERNARY, BRIEF["plain"], llama=[""]),
-    "ternary-mtp": work(TERNARY, workloads(reply_tokens=96)["mtp"], llama=[""]),
-    "ternary-prompt": work(TERNARY, BRIEF["prompt"], llama=[""]),
+    "ternary-plain": work(TERNARY, BRIEF["plain"], [IK_BEST], [""]),
+    "ternary-mtp": work(TERNARY, workloads(reply_tokens=96)["mtp"], [IK_MTP], [""]),
+    "ternary-prompt": work(TERNARY, BRIEF["prompt"], [IK_BEST, ""], [""]),
     "clients": work(HYBRID, BRIEF["clients"], [IK_BEST], [""]),
     "plain": work(HYBRID, BRIEF["plain"], [IK_BEST], [""]),
     "own-plain": own_work("--spec-type none"),
