@@ -153,6 +153,7 @@ void Lowering::add(const Experts& op) {
                                        : builder_.gated(gate, builder_.product(experts.up, each, chosen));
   Node weighted = ggml_mul(context_, builder_.product(experts.down, hidden, chosen), shares);
   std::vector<Node> terms;
+  terms.reserve(experts.used);
   for (int expert = 0; expert < experts.used; ++expert) {
     terms.push_back(builder_.entered(
         ggml_view_2d(context_, weighted, op.out.width, rows, weighted->nb[2], expert * weighted->nb[1])));

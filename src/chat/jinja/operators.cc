@@ -136,13 +136,13 @@ bool is_equal(const Value& a, const Value& b) { return a == b; }
 
 bool is_unequal(const Value& a, const Value& b) { return a != b; }
 
-bool is_less(const Value& a, const Value& b) { return compare(a, b) < 0; }
+bool is_less(const Value& a, const Value& b) { return std::is_lt(compare(a, b)); }
 
-bool is_greater(const Value& a, const Value& b) { return compare(a, b) > 0; }
+bool is_greater(const Value& a, const Value& b) { return std::is_gt(compare(a, b)); }
 
-bool is_at_most(const Value& a, const Value& b) { return compare(a, b) <= 0; }
+bool is_at_most(const Value& a, const Value& b) { return std::is_lteq(compare(a, b)); }
 
-bool is_at_least(const Value& a, const Value& b) { return compare(a, b) >= 0; }
+bool is_at_least(const Value& a, const Value& b) { return std::is_gteq(compare(a, b)); }
 
 bool is_in(const Value& item, const Value& container) {
   if (const auto* text = container.as<Text>()) return find(text->view(), item.text().view()) != std::string_view::npos;
