@@ -13,7 +13,7 @@ constexpr float kDrift = 2e-4F;
 }  // namespace
 
 template <class Visit>
-void Calibrator::for_each_trait(const TokenTree& tree, int node, bool greedy, const Visit& visit) {
+void Calibrator::for_each_trait(const TokenTree& tree, int node, bool greedy, const Visit& visit) const {
   for (int source = 0; source < kMaxSources; ++source) {
     const auto [chance, kind] = tree[node].offers[source];
     const int first = source * kTraits;
@@ -22,7 +22,7 @@ void Calibrator::for_each_trait(const TokenTree& tree, int node, bool greedy, co
       visit(first + 1);
       visit(first + 2 + (greedy ? kChanceBands : 0) + band);
       visit(first + 2 + 2 * kChanceBands + kind);
-    } else if (tree[tree[node].parent].has_consulted(source)) {
+    } else if (tree[tree[node].parent].has_consulted(source) && !ignored_silence_[source]) {
       visit(first);
     }
   }

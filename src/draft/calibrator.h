@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 
 #include "draft/token_tree.h"
 
@@ -12,6 +13,10 @@ namespace gallop {
 // figure's log-odds are then corrected by a sum of weights, one for each trait of the claims, learnt as tokens arrive.
 class Calibrator {
  public:
+  // That this source offers nothing is then no evidence. If only some replies ask it, a weight for that would set
+  // them apart from the others, whatever their text.
+  void ignore_silence_of(int source) { ignored_silence_.set(source); }
+
   // Sets the chances of a node's children.
   void score(TokenTree& tree, int parent, bool greedy) const;
   // `truth` followed `parent`.
@@ -28,9 +33,10 @@ class Calibrator {
   };
 
   template <class Visit>
-  static void for_each_trait(const TokenTree& tree, int node, bool greedy, const Visit& visit);
+  void for_each_trait(const TokenTree& tree, int node, bool greedy, const Visit& visit) const;
 
   std::array<Weight, size_t{kMaxSources} * kTraits> weights_;
+  std::bitset<kMaxSources> ignored_silence_;
 };
 
 }  // namespace gallop

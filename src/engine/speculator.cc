@@ -32,7 +32,11 @@ int Proposal::index_of(int node) const {
 }
 
 Speculator::Speculator(std::vector<Source> sources, const CostCurve& target_costs, bool takes_forks, Clock clock)
-    : sources_(std::move(sources)), planner_(target_costs), takes_forks_(takes_forks), clock_(std::move(clock)) {}
+    : sources_(std::move(sources)), planner_(target_costs), takes_forks_(takes_forks), clock_(std::move(clock)) {
+  for (int source = 0; source < std::ssize(sources_); ++source) {
+    if (sources_[source].only_for_guided) calibrator_.ignore_silence_of(source);
+  }
+}
 
 void Speculator::propose(std::span<Proposal* const> proposals, const Load& load) {
   plan_ = {};

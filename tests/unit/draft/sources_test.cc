@@ -91,6 +91,26 @@ TEST(Calibrator, ChancesComeTrueWhateverTheSourcesClaim) {
   EXPECT_NEAR(tree[2].chance, 0.6, 0.08);
 }
 
+TEST(Calibrator, ASilenceThatIsIgnoredSetsNoReplyApart) {
+  for (const bool ignored : {false, true}) {
+    Calibrator calibrator;
+    if (ignored) calibrator.ignore_silence_of(1);
+    TokenTree tree;
+    const auto chance = [&](uint8_t consulted) {
+      tree.reset(0);
+      tree.offer(TokenTree::kRoot, 1, 0, {0.9F});
+      tree[TokenTree::kRoot].consulted = consulted;
+      calibrator.score(tree, TokenTree::kRoot, true);
+      return tree[1].chance;
+    };
+    for (Token truth = 0; truth < 20; ++truth) {
+      chance(0b11);
+      calibrator.learn(tree, TokenTree::kRoot, true, truth % 2);
+    }
+    EXPECT_EQ(chance(0b11) == chance(0b01), ignored);
+  }
+}
+
 // A ternary head, whose type no device has.
 class TrimmedHead : public testing::TestWithParam<const char*> {
  protected:
