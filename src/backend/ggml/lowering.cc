@@ -158,7 +158,7 @@ void Lowering::add(const Experts& op) {
     terms.push_back(builder_.entered(
         ggml_view_2d(context_, weighted, op.out.width, rows, weighted->nb[2], expert * weighted->nb[1])));
   }
-  Node sum = *std::ranges::fold_left_first(terms, std::bind_front(ggml_add, context_));
+  Node sum = std::ranges::fold_left(std::span(terms).subspan(1), terms.front(), std::bind_front(ggml_add, context_));
   Node out = ggml_add(context_, builder_.beside(sum, shares), value(op.residual));
   if (const auto& shared = experts.shared) {
     hidden = builder_.gated(builder_.product(shared->gate, x), builder_.product(shared->up, x));
