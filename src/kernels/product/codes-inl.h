@@ -55,7 +55,7 @@ struct StripReader {
   int strip_in_block;
   KeptStrip& kept;
   Prefetcher& prefetcher;
-  std::array<VU32, 2> two_quads[2] = {};  // Of each side.
+  std::array<VU32, 2> two_quads[2];  // Of each side.
 
   HWY_INLINE VU32 unpack(int quad, int side) {
     if constexpr (requires { Type::two_quads(Block(), 0, 0); }) {
