@@ -4,7 +4,7 @@
 
 #include "backend/ggml/versions.h"
 
-// On a GPU each of these small nodes costs about as much as reading 5 MB of weights, so there are as few as can be.
+// On a GPU each node is a launch, however little it does, so views take the place of copies wherever they can.
 namespace gallop::ggml {
 namespace {
 

@@ -53,9 +53,6 @@ void plan_steps(const Layout& layout, std::span<const Window> windows, Pass& pas
 
 void plan_gates(const Layout& layout, std::span<const Window> windows, Pass& pass) {
   const int zeros = 2 * layout.zero_row();
-  const auto pad = [](Indices& list, int with) {
-    list.resize(round_up<size_t>(list.size(), Pass::kGateAlignment), with);
-  };
   Indices &advancing = pass.lists[Pass::kGates], &kept = pass.lists[Pass::kTapeGates];
   Indices drafting;
   for (const int half : {0, 1}) {
@@ -69,7 +66,9 @@ void plan_gates(const Layout& layout, std::span<const Window> windows, Pass& pas
       append_run(kept, taped, pass.drafts, 2);
       own += window.certain + window.drafts;
     }
-    for (Indices* list : {&advancing, &drafting, &kept}) pad(*list, zeros);
+    for (Indices* list : {&advancing, &drafting, &kept}) {
+      list->resize(round_up<size_t>(list->size(), Pass::kGateAlignment), zeros);
+    }
   }
   advancing.append_range(drafting);
 }
